@@ -1,0 +1,55 @@
+"""The reviewer's pretrained base, which a bundle names and never contains."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from facesieve.engines.bundle import Base, ModelError, WeightFile, verified
+
+BASE_FOLDER_VARIABLE = "FACESIEVE_BASE_DIR"
+DINOV2_SMALL = Base(
+    repository="facebook/dinov2-small",
+    file=WeightFile(name="model.safetensors", sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"),
+    licence="Apache-2.0",
+)
+
+
+def cache_folder() -> Path:
+    """Where downloads and compiled engines are kept. Anything in it can be deleted."""
+    return Path(os.environ.get("FACESIEVE_CACHE_DIR") or user_cache_path("facesieve"))
+
+
+def base_location(base: Base) -> Path:
+    """Where the base is, or would be once downloaded."""
+    folder = os.environ.get(BASE_FOLDER_VARIABLE) or cache_folder() / "bases" / base.file.sha256[:16]
+    return Path(folder) / base.file.name
+
+
+def obtain_base(base: Base) -> Path:
+    """The base's file, downloaded if this is its first use and the user named no folder."""
+    path = base_location(base)
+    if path.is_file():
+        return path
+    if os.environ.get(BASE_FOLDER_VARIABLE):
+        raise ModelError(f"{BASE_FOLDER_VARIABLE} must hold {base.file.name} of {base.repository}: {path} is missing")
+    try:
+        _download(base, path)
+    except Exception as error:  # the hub's client raises many kinds, and each means the same to us
+        raise ModelError(
+            f"{base.repository} could not be downloaded from Hugging Face ({type(error).__name__}); put its "
+            f"{base.file.name} in a folder, and name the folder in {BASE_FOLDER_VARIABLE}"
+        ) from error
+    return path
+
+
+def _download(base: Base, path: Path) -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download
+
+    hf_hub_download(base.repository, base.file.name, local_dir=path.parent)
+    try:
+        verified(path, base.file)
+    except ModelError:
+        path.unlink()
+        raise

@@ -1,0 +1,39 @@
+"""Scoring face crops."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesieve.engines.bundle import FaceNetwork
+from facesieve.engines.picture import Picture
+from facesieve.engines.runtime import Engine
+from facesieve.kernels.boxes import Region
+from facesieve.kernels.lbp import lbp_histograms
+
+# Crops in one call: enough to spread the cost of the call, few enough that the maps stay in the core's cache.
+_BATCH = {"icaps": 4, "reviewer": 1}
+
+
+def network_inputs(architecture: str, crops: NDArray[np.uint8]) -> dict[str, NDArray[Any]]:
+    """What a network takes for these crops, in training as in service."""
+    return {"crops": crops, "histograms": lbp_histograms(crops)} if architecture == "icaps" else {"crops": crops}
+
+
+class Classifier:
+    def __init__(self, folder: Path, network: FaceNetwork, precision: str | None = None) -> None:
+        self.network = network
+        self.engine = Engine(folder, network, precision)
+
+    def crop(self, picture: Picture, box: Region) -> NDArray[np.uint8]:
+        return picture.view(self.network.crop.region(box), self.network.input_size, self.network.input_size)
+
+    def __call__(self, crops: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
+        """The uncalibrated log-odds that each crop is forged."""
+        architecture = self.network.architecture
+        logits, step = np.empty(len(crops), np.float32), _BATCH[architecture]
+        for at in range(0, len(crops), step):
+            logits[at : at + step] = self.engine(*network_inputs(architecture, np.stack(crops[at : at + step])).values())
+        return logits

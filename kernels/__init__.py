@@ -1,0 +1,1 @@
+"""Pixel operations. Each is one function over NumPy arrays."""

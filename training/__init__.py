@@ -1,0 +1,1 @@
+"""Data sets, training, calibration, evaluation and export: the `facesieve-train` command."""

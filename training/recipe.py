@@ -1,0 +1,65 @@
+"""A recipe: everything that decides a training run, read from TOML."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+_SHIPPED = Path(__file__).parent / "recipes"
+
+
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Data(_Section, frozen=True):
+    """One prepared set, drawn from in proportion to `weight`."""
+
+    set: str
+    weight: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    self_blend: bool = False  # forge the set's real faces afresh, and leave its own fakes aside
+
+
+class Optimizer(_Section, frozen=True):
+    name: Literal["adamw", "sgd"]
+    rate: Annotated[float, msgspec.Meta(gt=0)]
+    weight_decay: float = 0.0
+    momentum: float = 0.9
+    schedule: Literal["cosine", "constant"] = "cosine"
+
+
+class Augment(_Section, frozen=True):
+    zoom: tuple[float, float] = (0.88, 1.04)  # the side of the view, over the side of the stored crop
+    rotate_degrees: float = 10.0
+    upside_down: Share = 0.0
+    colour: Share = 0.6
+    degrade: Share = 0.65  # how often a pair is scaled, blurred, sharpened, made noisy or compressed
+
+    @property
+    def mean_zoom(self) -> float:
+        """The view that a trained network is given."""
+        return sum(self.zoom) / 2
+
+
+class Recipe(_Section, frozen=True):
+    network: Literal["yolo", "icaps", "reviewer"]
+    size: Positive
+    steps: Positive
+    batch: Annotated[int, msgspec.Meta(ge=2, multiple_of=2)]
+    optimizer: Optimizer
+    data: Annotated[list[Data], msgspec.Meta(min_length=1)]
+    augment: Augment = Augment()
+    seed: int = 0
+
+
+def read_recipe(name_or_path: str) -> Recipe:
+    shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
+    path = shipped.get(name_or_path, Path(name_or_path))
+    if not path.is_file():
+        raise ValueError(f"{name_or_path} is neither a file nor a shipped recipe ({', '.join(sorted(shipped))})")
+    try:
+        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=Recipe)
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        raise ValueError(f"{path}: {error}") from error

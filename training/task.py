@@ -1,0 +1,43 @@
+"""What the training loop needs of a network: its batches, its loss and its score on validation data."""
+
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from torch import Tensor, nn
+
+from facesieve.training.prepared import Kind, PreparedSet
+from facesieve.training.recipe import Recipe
+
+Batch = dict[str, Tensor]
+STEPS_A_ROUND = 8
+
+
+class Batches(Protocol):
+    def __call__(self, rng: np.random.Generator) -> list[Batch]:
+        """The batches of one round, decided by `rng` alone. Runs in a loader process."""
+
+
+class Learner(nn.Module):
+    """A network, and whatever else only training needs. Calling it on a batch gives the loss."""
+
+    network: nn.Module
+
+    def validate(self, sets: list[PreparedSet]) -> dict[str, float]:
+        raise NotImplementedError
+
+
+def open_sets(recipe: Recipe, folder: Path) -> list[PreparedSet]:
+    """The prepared set of each `data` entry of the recipe."""
+    kind: Kind = "scenes" if recipe.network == "yolo" else "faces"
+    sets = [PreparedSet(folder / f"{data.set}.sqlite") for data in recipe.data]
+    for prepared in sets:
+        if prepared.about.kind != kind:
+            raise ValueError(f"{prepared.path} holds {prepared.about.kind}, and {recipe.network} learns from {kind}")
+    return sets
+
+
+def draw_entries(recipe: Recipe, count: int, rng: np.random.Generator) -> list[int]:
+    """Indices into the recipe's `data`, as near to its weights as `count` draws can be."""
+    edges = np.cumsum([data.weight for data in recipe.data])
+    return [int(index) for index in np.searchsorted(edges, (np.arange(count) + rng.random()) / count * edges[-1])]
