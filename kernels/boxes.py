@@ -19,6 +19,12 @@ class Region(NamedTuple):
     def scaled(self, across: float, down: float) -> "Region":
         return Region(self.x * across, self.y * down, self.width * across, self.height * down)
 
+    def within(self, width: int, height: int) -> "Region | None":
+        """The part inside a picture of this size, or None if that is less than a pixel."""
+        left, top = max(self.x, 0), max(self.y, 0)
+        part = Region(left, top, min(self.x + self.width, width) - left, min(self.y + self.height, height) - top)
+        return part if min(part.width, part.height) >= 1 else None
+
 
 def _intersections(first: Boxes, second: Boxes) -> NDArray[np.float32]:
     a, b = first[:, None], second[None]

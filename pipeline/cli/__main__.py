@@ -1,0 +1,3 @@
+from facesieve.pipeline.cli import main
+
+main(prog_name="facesieve")

@@ -1,0 +1,62 @@
+"""A decoded frame as a `Picture`. Views are cut from its planes, so the whole frame is never converted or turned."""
+
+import re
+
+import av
+import cv2
+import numpy as np
+from av.sidedata.sidedata import Type
+from av.video.reformatter import ColorRange
+from numpy.typing import NDArray
+
+from facesieve.kernels.boxes import Region
+from facesieve.kernels.resample import resample
+from facesieve.pipeline.media.colour import to_rgb
+
+_PLANAR = re.compile(r"yuv[ja]?4\d\dp(\d+le)?")
+
+
+class VideoPicture:
+    def __init__(self, frame: av.VideoFrame, pixel_aspect: float) -> None:
+        self._swapped, self._mirror_x, self._mirror_y = _orientation(frame)
+        shown = (max(1, round(frame.width * pixel_aspect)), frame.height)
+        self.width, self.height = shown[::-1] if self._swapped else shown
+        if not _PLANAR.fullmatch(frame.format.name):
+            frame = frame.reformat(format="rgb24", threads=1)
+        self._frame = frame
+
+    def view(self, region: Region, width: int, height: int) -> NDArray[np.uint8]:
+        x, y, across, down = region.scaled(1 / self.width, 1 / self.height)
+        x, y = (1 - x - across if self._mirror_x else x), (1 - y - down if self._mirror_y else y)
+        if self._swapped:
+            rgb = np.asarray(cv2.transpose(self._stored_view(Region(y, x, down, across), height, width)), np.uint8)
+        else:
+            rgb = self._stored_view(Region(x, y, across, down), width, height)
+        if self._mirror_x or self._mirror_y:
+            rgb = np.asarray(cv2.flip(rgb, -1 if self._mirror_x and self._mirror_y else int(self._mirror_x)), np.uint8)
+        return rgb
+
+    def _stored_view(self, shares: Region, width: int, height: int) -> NDArray[np.uint8]:
+        """A region of the frame as it is stored, given in shares of its width and height."""
+        frame = self._frame
+        if frame.format.name == "rgb24":
+            return resample(np.asarray(frame.to_ndarray(), np.uint8), shares.scaled(frame.width, frame.height), width, height)
+        bits = frame.format.components[0].bits
+        views = []
+        for plane in frame.planes[:3]:
+            pixels = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16).reshape(plane.height, -1)
+            # By the subsampling and not by the plane's size, which is rounded up when the frame's is odd.
+            size = (frame.width / round(frame.width / plane.width), frame.height / round(frame.height / plane.height))
+            views.append(resample(pixels[:, : plane.width], shares.scaled(*size), width, height))
+        full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+        return to_rgb(np.asarray(cv2.merge(views), views[0].dtype), bits, frame.colorspace, full_range, frame.color_trc)
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
+    """Whether to swap the stored axes, and then to mirror x and y, to get what a player shows."""
+    matrix = frame.side_data.get(Type.DISPLAYMATRIX)
+    if matrix is None:
+        return False, False, False
+    # A stored point (p, q) is shown at (a p + c q, b p + d q).
+    a, b, _, c, d = (int(value) for value in np.frombuffer(matrix, np.int32)[:5])
+    return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)

@@ -1,0 +1,1 @@
+"""The service: Kafka and gRPC in front of one `Analyzer`."""
