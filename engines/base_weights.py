@@ -10,7 +10,9 @@ from facesieve.engines.bundle import Base, ModelError, WeightFile, verified
 BASE_FOLDER_VARIABLE = "FACESIEVE_BASE_DIR"
 DINOV2_SMALL = Base(
     repository="facebook/dinov2-small",
-    file=WeightFile(name="model.safetensors", sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"),
+    file=WeightFile(
+        name="model.safetensors", sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+    ),
     licence="Apache-2.0",
 )
 

@@ -1,6 +1,8 @@
 """A model bundle: a folder of ONNX graphs, and one `model.json` that says everything else about them."""
 
 import hashlib
+import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Generic, Literal, TypeVar
@@ -101,6 +103,14 @@ class Bundle(Generic[Manifest]):
         """Changes with anything that changes a verdict: the manifest holds the checksum of every weight."""
         return hashlib.sha256(msgspec.json.encode(self.manifest)).hexdigest()[:16]
 
+    def copy_weights(self, folder: Path, networks: Iterable[Network] | None = None) -> None:
+        """Copy the files of these of its networks, or of all."""
+        parts = msgspec.structs.astuple(self.manifest) if networks is None else networks
+        folder.mkdir(parents=True, exist_ok=True)
+        for network in (part for part in parts if isinstance(part, Network)):
+            for file in filter(None, (network.graph, network.int8_graph)):
+                shutil.copyfile(verified(self.folder / file.name, file), folder / file.name)
+
     def save(self) -> None:
         partial = self.folder / f"{MANIFEST}.partial"
         partial.write_bytes(msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n")
@@ -127,7 +137,9 @@ def load_detector(name_or_folder: str | Path) -> Bundle[DetectorManifest]:
 def load_classifier(name_or_folder: str | Path) -> Bundle[ClassifierManifest]:
     """The shipped `icaps` is the shipped `icaps-dino` without its reviewer, so the package holds its weights once."""
     shipped = name_or_folder in ("icaps", "icaps-dino")
-    bundle = _load(_SHIPPED / "icaps-dino" if shipped else Path(name_or_folder), ClassifierManifest, "icaps, icaps-dino")
+    bundle = _load(
+        _SHIPPED / "icaps-dino" if shipped else Path(name_or_folder), ClassifierManifest, "icaps, icaps-dino"
+    )
     return without_reviewer(bundle, "icaps") if name_or_folder == "icaps" else bundle
 
 

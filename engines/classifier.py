@@ -35,5 +35,7 @@ class Classifier:
         architecture = self.network.architecture
         logits, step = np.empty(len(crops), np.float32), _BATCH[architecture]
         for at in range(0, len(crops), step):
-            logits[at : at + step] = self.engine(*network_inputs(architecture, np.stack(crops[at : at + step])).values())
+            logits[at : at + step] = self.engine(
+                *network_inputs(architecture, np.stack(crops[at : at + step])).values()
+            )
         return logits

@@ -154,7 +154,10 @@ class Analyzer:
     def _analyse(self, job: Job, path: Path, known: Verdict, options: Options) -> Verdict:
         plan, spans = survey(self._pool, path, options, job.cancelled)
         known = msgspec.structs.replace(
-            known, complete=plan.complete, duration_seconds=round(plan.duration_seconds, 3), frames_total=plan.frames_total
+            known,
+            complete=plan.complete,
+            duration_seconds=round(plan.duration_seconds, 3),
+            frames_total=plan.frames_total,
         )
         whole, frames_done = Assembly(options.faces), 0
         job.emit(Progress(0, plan.frames_total))

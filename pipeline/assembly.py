@@ -97,7 +97,7 @@ class Assembly:
         else:
             judgements = judge_tracks(self.tracks, self.frames, calibration, smallest_face_pixels)
         complete = known.complete and self.intact
-        top = max(judgements, key=_suspicion, default=None)
+        top = max(judgements, key=lambda judgement: judgement.suspicion, default=None)
         status, reason = (top.status, top.reason) if top else (Status.NO_FACE, None)
         if not complete and status != Status.LIKELY_FAKE:
             status, reason = Status.INCONCLUSIVE, Reason.INCOMPLETE
@@ -117,17 +117,13 @@ class Assembly:
         )
 
 
-def _suspicion(judgement: Judgement) -> tuple[bool, float]:
-    return judgement.judged, judgement.score
-
-
 def _score(value: float) -> float:
     return round(float(value), 4)
 
 
 def _tracks(judgements: list[Judgement]) -> tuple[list[Track], bool]:
     """The most suspect tracks with their most suspect parts, in order of appearance, and whether any was left out."""
-    kept = sorted(enumerate(judgements), key=lambda pair: _suspicion(pair[1]), reverse=True)[:MOST_TRACKS]
+    kept = sorted(enumerate(judgements), key=lambda pair: pair[1].suspicion, reverse=True)[:MOST_TRACKS]
     most_faces = _fair_share([len(judgement.faces) for _, judgement in kept], MOST_FACES)
     most_segments = _fair_share([len(judgement.segments) for _, judgement in kept], MOST_SEGMENTS)
     truncated = len(kept) < len(judgements)

@@ -34,7 +34,9 @@ class Client:
         self, server: str, token: str | None = None, credentials: grpc.ChannelCredentials | None = None
     ) -> None:
         options = [("grpc.keepalive_time_ms", 30_000), ("grpc.http2.max_pings_without_data", 0)]
-        self._channel = grpc.secure_channel(server, credentials, options) if credentials else grpc.insecure_channel(server, options)
+        self._channel = (
+            grpc.secure_channel(server, credentials, options) if credentials else grpc.insecure_channel(server, options)
+        )
         self._stub = FacesieveServiceStub(self._channel)
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
 
@@ -74,7 +76,9 @@ class Client:
         call = self._stub.Watch(request, metadata=self._metadata)
         call.initial_metadata()
         return (
-            News(news.cursor, verdict_of(news.verdict) if news.HasField("verdict") else None, news.missed, news.restarted)
+            News(
+                news.cursor, verdict_of(news.verdict) if news.HasField("verdict") else None, news.missed, news.restarted
+            )
             for news in call
         )
 

@@ -29,7 +29,9 @@ def tampered_portrait() -> Image:
     image = portrait()
     x, y, width, height = map(int, FACE)
     face = image[y : y + height, x : x + width]
-    coarse = cv2.resize(cv2.resize(face[:, ::-1], None, fx=0.45, fy=0.45, interpolation=cv2.INTER_AREA), (width, height))
+    coarse = cv2.resize(
+        cv2.resize(face[:, ::-1], None, fx=0.45, fy=0.45, interpolation=cv2.INTER_AREA), (width, height)
+    )
     mask = np.zeros((height, width), np.float32)
     cv2.ellipse(mask, (width // 2, height * 6 // 10), (width * 4 // 10, height * 35 // 100), 0, 0, 360, (1.0,), -1)
     soft = cv2.GaussianBlur(mask, (0, 0), 2)

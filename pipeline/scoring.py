@@ -30,6 +30,11 @@ class Judgement:
     def judged(self) -> bool:
         return self.reason in (None, Reason.BETWEEN_THRESHOLDS)
 
+    @property
+    def suspicion(self) -> tuple[bool, float]:
+        """What tracks are ranked by."""
+        return self.judged, self.score
+
 
 def probability(evidence: ArrayLike, scale: Scale, shift: float = 0.0) -> NDArray[np.float64]:
     return np.asarray(1 / (1 + np.exp(shift - scale.slope * np.asarray(evidence, float) - scale.intercept)))
@@ -143,6 +148,8 @@ def _segments(
         segment = Segment(float(seconds[start]), float(seconds[stop]) + step, float(windows[peak]))
         if segments and segment.start_seconds <= segments[-1].end_seconds:
             last = segments.pop()
-            segment = Segment(last.start_seconds, max(last.end_seconds, segment.end_seconds), max(last.score, segment.score))
+            segment = Segment(
+                last.start_seconds, max(last.end_seconds, segment.end_seconds), max(last.score, segment.score)
+            )
         segments.append(segment)
     return segments

@@ -74,7 +74,9 @@ class SpanAnalyst:
         thumbnail = resample(grey, Region(0, 0, grey.shape[1], grey.shape[0]), THUMBNAIL_SIDE, THUMBNAIL_SIDE)
         return SeenFrame(seconds, thumbnail.tobytes(), faces)
 
-    def _score(self, frames: list[SeenFrame], held: dict[int, _Held], options: Options, alive: Callable[[], None]) -> None:
+    def _score(
+        self, frames: list[SeenFrame], held: dict[int, _Held], options: Options, alive: Callable[[], None]
+    ) -> None:
         linker = Linker()
         for frame in frames:
             linker.add(frame)

@@ -1,63 +1,79 @@
 """Training the classifiers: the reviewer, and iCaps-Dfake with or without the reviewer as its teacher."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from facesieve.engines.classifier import network_inputs
 from facesieve.engines.networks import hrnet, reviewer
 from facesieve.engines.networks.icaps import ICaps
-from facesieve.kernels.lbp import lbp_histograms
 from facesieve.training.face_pairs import PairSource, View, augment_pair
 from facesieve.training.metrics import auc
 from facesieve.training.prepared import PreparedSet
 from facesieve.training.recipe import Recipe
-from facesieve.training.task import STEPS_A_ROUND, Batch, Learner, draw_entries
-
-# From views to the teacher's log-odds (n,) and its patch features (n, grid, grid, width).
-Teacher = Callable[[list[View]], tuple[NDArray[np.float32], NDArray[np.float32]]]
+from facesieve.training.task import STEPS_A_ROUND, Batch, Learner, draw_entries, mixed_precision
 
 _VALIDATION_FACES = 200  # of each class in each set: enough to watch a run, while `evaluate` uses them all
 _SMOOTHING = 0.02
 
 
-def _inputs(crops: NDArray[np.uint8], recipe: Recipe) -> Batch:
-    batch = {"crops": torch.from_numpy(crops)}
-    if recipe.network == "icaps":
-        batch["histograms"] = torch.from_numpy(lbp_histograms(crops))
-    return batch
+def tensors(architecture: str, crops: NDArray[np.uint8]) -> Batch:
+    return {name: torch.from_numpy(array) for name, array in network_inputs(architecture, crops).items()}
+
+
+def validation_crops(prepared: PreparedSet, recipe: Recipe, most: int) -> tuple[list[NDArray[np.uint8]], list[bool]]:
+    """Up to `most` crops of each class, as the trained network is to see them, and whether each is fake."""
+    samples = prepared.samples("validation")
+    classes = [[sample for sample in samples if sample.fake == fake] for fake in (False, True)]
+    chosen = [sample for part in classes if part for sample in part[:: -(-len(part) // most)]]
+    crops = [View.of(prepared.picture(sample), recipe.augment.mean_zoom).crop(recipe.size) for sample in chosen]
+    return crops, [sample.fake for sample in chosen]
 
 
 class FaceBatches:
-    def __init__(self, recipe: Recipe, sets: list[PreparedSet], teacher: Teacher | None) -> None:
+    """With a teacher, a round has half as many batches, and each also holds its faces at the teacher's size."""
+
+    def __init__(self, recipe: Recipe, sets: list[PreparedSet], teacher_size: int | None) -> None:
         self._recipe = recipe
-        self._teacher = teacher
+        self._teacher_size = teacher_size
         self._sources = [PairSource(s, data.self_blend) for s, data in zip(sets, recipe.data, strict=True)]
 
     def __call__(self, rng: np.random.Generator) -> list[Batch]:
-        if self._teacher is None:
-            return [self._batch(rng) for _ in range(STEPS_A_ROUND)]
-        # The teacher costs more than its pupil, so each lesson is given twice, the second time in a mirror.
-        batches = [self._batch(rng) for _ in range(STEPS_A_ROUND // 2)]
-        for batch in batches[:]:
-            mirrored = _inputs(batch["crops"].flip(2).numpy(), self._recipe)
-            batches.append({**batch, **mirrored, "features": batch["features"].flip(2)})
-        return batches
+        return [self._batch(rng) for _ in range(STEPS_A_ROUND // 2 if self._teacher_size else STEPS_A_ROUND)]
 
     def _batch(self, rng: np.random.Generator) -> Batch:
         recipe = self._recipe
         pairs = [self._sources[entry].draw(rng) for entry in draw_entries(recipe, recipe.batch // 2, rng)]
         views = [view for pair in pairs for view in augment_pair(pair, recipe.augment, rng)]
-        batch = _inputs(np.stack([view.crop(recipe.size) for view in views]), recipe)
+        batch = tensors(recipe.network, np.stack([view.crop(recipe.size) for view in views]))
         batch["targets"] = torch.tensor([_SMOOTHING, 1 - _SMOOTHING]).repeat(len(pairs))
-        if self._teacher is not None:
-            logits, features = (torch.from_numpy(output) for output in self._teacher(views))
-            batch["targets"] = (batch["targets"] + logits.sigmoid()) / 2
-            batch["features"] = features.half()
+        if self._teacher_size:
+            batch["for_teacher"] = torch.from_numpy(np.stack([view.crop(self._teacher_size) for view in views]))
         return batch
+
+
+class Teacher:
+    """Adds the reviewer's scores and patch features to a round's batches."""
+
+    def __init__(self, network: reviewer.Reviewer, device: torch.device) -> None:
+        self._network, self._device = network.eval().requires_grad_(False).to(device), device
+        self.size = network.grid * reviewer.PATCH
+
+    def __call__(self, batches: list[Batch]) -> list[Batch]:
+        """The teacher costs as much as its pupil, so each lesson is given twice, the second time in a mirror."""
+        lessons, mirrored = [], []
+        for batch in batches:
+            with torch.no_grad(), mixed_precision(self._device):
+                parts = batch.pop("for_teacher").to(self._device).split(4 if self._device.type == "cpu" else 256)
+                tokens = torch.cat([self._network.tokens(part) for part in parts])
+                targets = (batch["targets"].to(self._device) + self._network.classify(tokens).sigmoid()) / 2
+            features = tokens[:, 1:].unflatten(1, (self._network.grid, -1)).half()
+            lessons.append({**batch, "targets": targets, "features": features})
+            mirror = tensors("icaps", batch["crops"].flip(2).numpy())
+            mirrored.append({**mirror, "targets": targets, "features": features.flip(2)})
+        return lessons + mirrored
 
 
 class _ClassifierLearner(Learner):
@@ -69,17 +85,11 @@ class _ClassifierLearner(Learner):
     def validate(self, sets: list[PreparedSet]) -> dict[str, float]:
         recipe, device, results = self._recipe, next(self.parameters()).device, {}
         for prepared in {prepared.path: prepared for prepared in sets}.values():
-            samples = prepared.samples("validation")
-            classes = [[sample for sample in samples if sample.fake == fake] for fake in (False, True)]
-            if not all(classes):
-                continue
-            chosen = [s for part in classes for s in part[:: -(-len(part) // _VALIDATION_FACES)]]
-            crops = np.stack([View.of(prepared.picture(s), recipe.augment.mean_zoom).crop(recipe.size) for s in chosen])
-            logits = [
-                self.network(**{name: x.to(device) for name, x in _inputs(crops[at : at + 32], recipe).items()})
-                for at in range(0, len(crops), 32)
-            ]
-            results[f"AUC, {prepared.about.name}"] = auc([s.fake for s in chosen], torch.cat(logits).cpu().numpy())
+            crops, fake = validation_crops(prepared, recipe, _VALIDATION_FACES)
+            if len(set(fake)) == 2:
+                batches = (tensors(recipe.network, np.stack(crops[at : at + 32])) for at in range(0, len(crops), 32))
+                logits = [self.network(*(tensor.to(device) for tensor in batch.values())) for batch in batches]
+                results[f"AUC, {prepared.about.name}"] = auc(fake, torch.cat(logits).cpu().numpy())
         return results
 
 
@@ -93,8 +103,8 @@ class ICapsLearner(_ClassifierLearner):
 
     network: ICaps
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe, ICaps(recipe.size))
+    def __init__(self, recipe: Recipe, network: ICaps) -> None:
+        super().__init__(recipe, network)
         self.imitate = nn.Conv2d(hrnet.MAPS, reviewer.WIDTH, 1)
         self.standardise = nn.BatchNorm2d(reviewer.WIDTH, affine=False)
 

@@ -24,13 +24,17 @@ def sharpen(image: Image, sigma: float, amount: float) -> Image:
 
 
 def rescale(image: Image, side: int) -> Image:
-    return as_image(cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA if side < len(image) else cv2.INTER_CUBIC))
+    return as_image(
+        cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA if side < len(image) else cv2.INTER_CUBIC)
+    )
 
 
 def recolour(images: list[Image], rng: np.random.Generator, strength: float = 1.0) -> list[Image]:
     """Change saturation, white balance, exposure and contrast. At full strength, some turn grey or dark."""
     saturation = 0.0 if strength >= 1 and rng.random() < 0.08 else 1 + strength * rng.uniform(-0.35, 0.3)
-    exposure = rng.uniform(0.25, 0.7) if strength >= 1 and rng.random() < 0.15 else 1 + strength * rng.uniform(-0.25, 0.25)
+    exposure = (
+        rng.uniform(0.25, 0.7) if strength >= 1 and rng.random() < 0.15 else 1 + strength * rng.uniform(-0.25, 0.25)
+    )
     mixing = saturation * np.eye(3) + (1 - saturation) * np.array([0.299, 0.587, 0.114])
     gains = exposure * (1 + min(saturation, 1) * strength * rng.uniform(-0.08, 0.08, (3, 1)))
     matrix = np.column_stack([gains * mixing, np.full(3, strength * exposure * rng.uniform(-20, 20))])

@@ -2,15 +2,14 @@
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
+from torch import Tensor, nn
 from torch.nn import functional
 
-from facesieve.engines.networks.yolo import Yolo
-from facesieve.engines.yolo_grid import BOX_UNIT, cells, decode_boxes, input_size
-from facesieve.kernels.boxes import Region
-from facesieve.kernels.resample import resample
+from facesieve.engines.detector import YoloDetector
+from facesieve.engines.yolo_grid import BOX_UNIT, cells
+from facesieve.training.detector_metrics import tally_scenes
 from facesieve.training.face_pairs import pick
-from facesieve.training.metrics import DetectionTally
 from facesieve.training.prepared import PreparedSet
 from facesieve.training.recipe import Recipe
 from facesieve.training.scene_views import Scene, cell_targets, scene_view
@@ -44,9 +43,9 @@ class YoloLearner(Learner):
 
     grid: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, network: nn.Module) -> None:
         super().__init__()
-        self.network = Yolo()
+        self.network = network
         self.register_buffer("grid", torch.from_numpy(cells(size, size)), persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
@@ -68,15 +67,11 @@ class YoloLearner(Learner):
         return loss
 
     def validate(self, sets: list[PreparedSet]) -> dict[str, float]:
-        tally, prepared = DetectionTally(), sets[0]
-        for sample in prepared.samples("validation")[:_VALIDATION_SCENES]:
-            image = prepared.picture(sample)
-            height, width = image.shape[:2]
-            size = input_size(width, height, DETECTOR_PIXELS)
-            small = torch.from_numpy(resample(image, Region(0, 0, width, height), *size))
-            boxes, scores = decode_boxes(self.network(small[None].to(self.grid.device))[0].cpu().numpy(), *size, 0.2)
-            tally.add(boxes * np.tile([width / size[0], height / size[1]], 2), scores, prepared.boxes(sample), max(width, height))
-        return {f"recall at precision 0.95, {prepared.about.name}": tally.recall_at(0.95)}
+        def network(pictures: NDArray[np.uint8]) -> NDArray[np.float32]:
+            return np.asarray(self.network(torch.from_numpy(pictures).to(self.grid.device)).cpu(), np.float32)
+
+        tally = tally_scenes(YoloDetector(network, DETECTOR_PIXELS, 0.5, 0.2), sets[0], _VALIDATION_SCENES)
+        return {f"recall at precision 0.95, {sets[0].about.name}": tally.recall_at(0.95)}
 
 
 def _area(sides: Tensor) -> Tensor:

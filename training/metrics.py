@@ -1,9 +1,26 @@
-"""Measures of a classifier's scores and of a detector's boxes."""
+"""Measures of a classifier's scores."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from facesieve.kernels.boxes import Boxes, overlaps
+_RESAMPLES = 500
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Frames or videos. Those of one group share a source, and so are not independent."""
+
+    fake: NDArray[np.bool_]
+    scores: NDArray[np.float64]
+    flagged: NDArray[np.bool_]
+    groups: NDArray[np.str_]
+
+    @classmethod
+    def of(cls, rows: list[tuple[bool, float, bool, str]]) -> "Scored":
+        fake, scores, flagged, groups = zip(*rows, strict=True)
+        return cls(np.array(fake), np.array(scores), np.array(flagged), np.array(groups))
 
 
 def auc(fake: ArrayLike, scores: ArrayLike) -> float:
@@ -14,26 +31,44 @@ def auc(fake: ArrayLike, scores: ArrayLike) -> float:
     return float(below.mean() / 2 / len(reals))
 
 
-class DetectionTally:
-    """Precision and recall for faces at least a tenth as tall as their picture's long side, at an overlap of 0.5."""
+def roc(fake: NDArray[np.bool_], scores: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The shares of reals and of fakes that are flagged, as the threshold falls through every score."""
+    order = np.argsort(-scores)
+    last_of_tie = np.diff(scores[order], append=-np.inf) != 0
+    false_alarms, caught = (np.append(0, np.cumsum(side[order])[last_of_tie] / side.sum()) for side in (~fake, fake))
+    return false_alarms, caught
 
-    def __init__(self) -> None:
-        self._hits: list[tuple[float, bool]] = []
-        self.faces = 0
 
-    def add(self, boxes: Boxes, scores: NDArray[np.float32], truth: NDArray[np.float32], long_side: int) -> None:
-        """Count one picture's boxes, best first. Those on smaller or doubtful faces count neither way."""
-        wanted = (truth[:, 3] >= long_side / 10) & (truth[:, 4] > 0)
-        self.faces += int(wanted.sum())
-        unclaimed = wanted.copy()
-        for box, score, overlap in zip(boxes, scores, overlaps(boxes, truth[:, :4]), strict=True):
-            if (overlap * unclaimed >= 0.5).any():
-                unclaimed[(overlap * unclaimed).argmax()] = False
-                self._hits.append((score, True))
-            elif box[3] >= long_side / 10 and not (overlap * ~wanted >= 0.3).any():
-                self._hits.append((score, False))
+def measures(fake: NDArray[np.bool_], scores: NDArray[np.float64], flagged: NDArray[np.bool_]) -> dict[str, float]:
+    """The eight measures of iCaps-Dfake's paper, and two more. Those that these labels leave undefined are absent."""
+    hits, reals, fakes, flags = (fake & flagged).sum(), (~fake).sum(), fake.sum(), flagged.sum()
+    ratios = {
+        "accuracy": ((fake == flagged).sum(), len(fake)),
+        "precision": (hits, fakes and flags),
+        "recall": (hits, fakes),
+        "specificity": ((~fake & ~flagged).sum(), reals),
+        "f_measure": (2 * hits, fakes and fakes + flags),
+        "false_positive_rate": (flags - hits, reals),
+        "false_negative_rate": (fakes - hits, fakes),
+    }
+    found = {name: float(part / whole) for name, (part, whole) in ratios.items() if whole}
+    if not (reals and fakes):
+        return found
+    false_alarms, caught = roc(fake, scores)
+    at_rates = {f"caught_at_{rate}_percent": float(caught[false_alarms <= rate / 100].max()) for rate in (1, 5)}
+    return {"auc": auc(fake, scores), **found, **at_rates}
 
-    def recall_at(self, precision: float) -> float:
-        correct = np.cumsum([hit for _, hit in sorted(self._hits, reverse=True)])
-        precise = correct >= precision * np.arange(1, len(correct) + 1)
-        return float(correct[precise].max(initial=0) / max(self.faces, 1))
+
+def with_intervals(scored: Scored) -> dict[str, dict[str, float]]:
+    """Each measure, with the 95% interval of a bootstrap that draws whole groups."""
+    rng, indices = np.random.default_rng(0), np.arange(len(scored.fake))
+    names, group_of = np.unique(scored.groups, return_inverse=True)
+    draws = []
+    for _ in range(_RESAMPLES):
+        rows = indices.repeat(np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))[group_of])
+        draws.append(measures(scored.fake[rows], scored.scores[rows], scored.flagged[rows]))
+    results = {}
+    for name, value in measures(scored.fake, scored.scores, scored.flagged).items():
+        low, high = np.quantile([draw[name] for draw in draws if name in draw], [0.025, 0.975])
+        results[name] = {"value": round(value, 4), "low": round(float(low), 4), "high": round(float(high), 4)}
+    return results

@@ -63,7 +63,9 @@ def store_as_half(model: onnx.ModelProto) -> None:
     for tensor in model.graph.initializer:
         if tensor.data_type == onnx.TensorProto.FLOAT and np.prod(tensor.dims) >= 1024:
             name = tensor.name
-            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), name + _HALF_SUFFIX))
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), name + _HALF_SUFFIX)
+            )
             model.graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
 
 
@@ -88,5 +90,7 @@ def quantise(model: onnx.ModelProto, samples: Iterable[Inputs], float_weights: l
     nncf.set_log_level(logging.ERROR)
     folded = optimizer.optimize(model)
     keep = [n.name for n in folded.graph.node if any(name.startswith(tuple(float_weights)) for name in n.input)]
-    quantised: onnx.ModelProto = nncf.quantize(folded, nncf.Dataset(list(samples)), ignored_scope=nncf.IgnoredScope(names=keep))
+    quantised: onnx.ModelProto = nncf.quantize(
+        folded, nncf.Dataset(list(samples)), ignored_scope=nncf.IgnoredScope(names=keep)
+    )
     return quantised

@@ -47,6 +47,18 @@ class Sample:
     fake: bool
 
 
+@dataclass(frozen=True)
+class Encoded:
+    data: bytes
+    boxes: list[list[float]]
+
+
+def encode(rgb: NDArray[np.uint8], kind: Kind, boxes: list[list[float]] | None = None) -> Encoded:
+    # Crops are lossless, because compression is part of what a classifier reads. A detector does not care.
+    suffix, options = (".png", []) if kind == "faces" else (".jpg", [cv2.IMWRITE_JPEG_QUALITY, 92])
+    return Encoded(cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes(), boxes or [])
+
+
 class PreparedSet:
     def __init__(self, path: Path, create: About | None = None) -> None:
         if create is None and not path.is_file():
@@ -94,18 +106,15 @@ class PreparedSet:
         """Each source that has been read, with the reason if it was skipped."""
         return dict(self._database.execute("SELECT name, skipped FROM sources"))
 
-    def note_source(self, name: str, skipped: str | None = None) -> None:
-        self._database.execute("INSERT OR REPLACE INTO sources VALUES (?, ?)", (name, skipped))
-
     def add(
-        self, rgb: NDArray[np.uint8], source: str, origin: str, split: Split, fake: bool, boxes: list[list[float]]
+        self, source: str, origin: str, split: Split, fake: bool, pictures: list[Encoded], skipped: str | None = None
     ) -> None:
-        # Crops are lossless, because compression is part of what a classifier reads. A detector does not care.
-        suffix, options = (".png", []) if self.about.kind == "faces" else (".jpg", [cv2.IMWRITE_JPEG_QUALITY, 92])
-        encoded = cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
-        row = (source, origin, split, fake, json.dumps(boxes))
-        id = self._database.execute("INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
-        self._database.execute("INSERT INTO pictures VALUES (?, ?)", (id, encoded))
+        """All that came of one source. It is kept at the next `commit`."""
+        self._database.execute("INSERT OR REPLACE INTO sources VALUES (?, ?)", (source, skipped))
+        for picture in pictures:
+            row = (source, origin, split, fake, json.dumps(picture.boxes))
+            id = self._database.execute("INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
+            self._database.execute("INSERT INTO pictures VALUES (?, ?)", (id, picture.data))
 
     def commit(self) -> None:
         self._database.commit()

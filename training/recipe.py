@@ -52,6 +52,12 @@ class Recipe(_Section, frozen=True):
     data: Annotated[list[Data], msgspec.Meta(min_length=1)]
     augment: Augment = Augment()
     seed: int = 0
+    start_from: str | None = None  # a shipped name, a bundle or a run, whose network of this kind is tuned further
+    teacher: str | None = None  # the same, whose reviewer teaches an `icaps`
+
+    def __post_init__(self) -> None:
+        if self.teacher and self.network != "icaps":
+            raise ValueError("only icaps learns from a teacher")
 
 
 def read_recipe(name_or_path: str) -> Recipe:

@@ -25,7 +25,9 @@ def scene_view(scene: Scene, backdrop: Scene, size: int, rng: np.random.Generato
     """A square view of a scene, mostly near a face. Where the scene ends, the backdrop or a plain colour shows."""
     view = _place(backdrop, size, rng, None) if rng.random() < 0.7 else None
     if view is None:
-        view = Scene(np.full((size, size, 3), rng.choice([0, rng.integers(256)]), np.uint8), np.empty((0, 5), np.float32))
+        view = Scene(
+            np.full((size, size, 3), rng.choice([0, rng.integers(256)]), np.uint8), np.empty((0, 5), np.float32)
+        )
     view = _place(scene, size, rng, view)
     image, boxes = view.image, view.boxes
     if rng.random() < 0.3:

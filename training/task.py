@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from facesieve.training.prepared import Kind, PreparedSet
@@ -27,10 +28,16 @@ class Learner(nn.Module):
         raise NotImplementedError
 
 
-def open_sets(recipe: Recipe, folder: Path) -> list[PreparedSet]:
-    """The prepared set of each `data` entry of the recipe."""
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16, where the device has it in hardware."""
+    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def open_sets(recipe: Recipe, data: Path) -> list[PreparedSet]:
+    """The prepared set of each of the recipe's entries. `data` is their folder, or one set that stands for all."""
     kind: Kind = "scenes" if recipe.network == "yolo" else "faces"
-    sets = [PreparedSet(folder / f"{data.set}.sqlite") for data in recipe.data]
+    sets = [PreparedSet(data / f"{entry.set}.sqlite" if data.is_dir() else data) for entry in recipe.data]
     for prepared in sets:
         if prepared.about.kind != kind:
             raise ValueError(f"{prepared.path} holds {prepared.about.kind}, and {recipe.network} learns from {kind}")

@@ -11,7 +11,10 @@ from facesieve.pipeline.cli.remote import submit, watch
 from facesieve.pipeline.cli.serve import serve
 
 
-@click.group(commands=[analyze, serve, submit, watch, demo, doctor], context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(
+    commands=[analyze, serve, submit, watch, demo, doctor],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
 @click.version_option(package_name="facesieve")
 def main() -> None:
     """Find deepfaked faces in video and pictures."""

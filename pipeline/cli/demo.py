@@ -27,7 +27,9 @@ def demo(as_json: bool) -> None:
         "portrait-tampered.mp4": sample_media.tampered_portrait(),
         "no-face.mp4": sample_media.faceless(),
     }
-    click.echo("Starting the service. The first run also downloads 88 MB of weights and compiles the engines.", err=True)
+    click.echo(
+        "Starting the service. The first run also downloads 88 MB of weights and compiles the engines.", err=True
+    )
     with (
         refusing(),
         Analyzer(workers=1, access=Access()) as analyzer,
@@ -40,5 +42,7 @@ def demo(as_json: bool) -> None:
         for name, picture in pictures.items():
             clip = sample_media.write_video(Path(folder, name), sample_media.filmed(picture, 90))
             printer.print(client.analyze(Upload([clip.read_bytes()], name)))
-    click.echo("\nThis shows the wiring, and is no measure of accuracy. Next: facesieve analyze YOUR_VIDEO", err=as_json)
+    click.echo(
+        "\nThis shows the wiring, and is no measure of accuracy. Next: facesieve analyze YOUR_VIDEO", err=as_json
+    )
     sys.exit(printer.exit_code)

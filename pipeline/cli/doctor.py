@@ -52,7 +52,9 @@ def _decoders() -> tuple[bool, str]:
     import av
 
     missing = [codec for codec in _CODECS if codec not in av.codecs_available]
-    return not missing, f"FFmpeg {av.ffmpeg_version_info} " + (f"lacks {', '.join(missing)}" if missing else f"with {', '.join(_CODECS)}")
+    return not missing, f"FFmpeg {av.ffmpeg_version_info} " + (
+        f"lacks {', '.join(missing)}" if missing else f"with {', '.join(_CODECS)}"
+    )
 
 
 def _cache() -> tuple[bool, str]:
@@ -71,4 +73,7 @@ def _model(name: str) -> tuple[bool, str]:
     if not verdict.tracks:
         return False, verdict.error.message if verdict.error else "found no face in the sample portrait"
     seconds = time.monotonic() - started
-    return True, f"version {verdict.model.version} on {verdict.model.runtime}; a sample took {seconds:.1f} s from a cold start"
+    return (
+        True,
+        f"version {verdict.model.version} on {verdict.model.runtime}; a sample took {seconds:.1f} s from a cold start",
+    )

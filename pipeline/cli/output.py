@@ -11,7 +11,12 @@ from facesieve.pipeline.verdict import Reason, Status, Verdict
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_COLOURS = {Status.LIKELY_FAKE: "red", Status.INCONCLUSIVE: "yellow", Status.NO_MANIPULATION_FOUND: "green", Status.ERROR: "magenta"}
+_COLOURS = {
+    Status.LIKELY_FAKE: "red",
+    Status.INCONCLUSIVE: "yellow",
+    Status.NO_MANIPULATION_FOUND: "green",
+    Status.ERROR: "magenta",
+}
 _REASONS = {
     Reason.BETWEEN_THRESHOLDS: "the score is between the thresholds",
     Reason.FACE_TOO_SMALL: "no face is large enough to judge",

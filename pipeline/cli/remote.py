@@ -62,14 +62,22 @@ def _connected(server: str, token: str | None, tls: bool, **files: Path | None) 
 @click.argument("arguments", metavar="SOURCE...", nargs=-1, required=True)
 @json_option
 @evidence_option
-@click.option("--every", type=EVERY, metavar="N", help="Analyse one frame from each run of N.  [default: the service's]")
+@click.option(
+    "--every", type=EVERY, metavar="N", help="Analyse one frame from each run of N.  [default: the service's]"
+)
 @click.option("--faces", type=FACES, help="[default: the service's]")
 @_connection_options
-def submit(arguments: tuple[str, ...], as_json: bool, evidence: bool, every: int | None, faces: str | None, **connection: Any) -> None:
+def submit(
+    arguments: tuple[str, ...], as_json: bool, evidence: bool, every: int | None, faces: str | None, **connection: Any
+) -> None:
     """Have a running service analyse sources. Files and folders are uploaded, and URIs are fetched by the service."""
     sources = expand(arguments)
     options = {"every": every, "faces": faces, "evidence": evidence}
-    with ThreadPoolExecutor(_CALLS_AT_ONCE) as calls, _connected(**connection) as client, Printer(as_json, len(sources)) as printer:
+    with (
+        ThreadPoolExecutor(_CALLS_AT_ONCE) as calls,
+        _connected(**connection) as client,
+        Printer(as_json, len(sources)) as printer,
+    ):
         for verdict in calls.map(lambda source: _verdict(client, source, options), sources):
             printer.print(verdict)
     sys.exit(printer.exit_code)
@@ -97,7 +105,13 @@ def _verdict(client: "Client", source: str | Upload, options: dict[str, Any]) ->
 
 @click.command()
 @json_option
-@click.option("--status", "statuses", type=click.Choice([s.value for s in Status]), multiple=True, help="Only these. Can be repeated.")
+@click.option(
+    "--status",
+    "statuses",
+    type=click.Choice([s.value for s in Status]),
+    multiple=True,
+    help="Only these. Can be repeated.",
+)
 @click.option("--replay", is_flag=True, help="Begin with the recent verdicts that the service has kept.")
 @_connection_options
 def watch(as_json: bool, statuses: tuple[str, ...], replay: bool, **connection: Any) -> None:

@@ -21,7 +21,12 @@ log = logging.getLogger(__name__)
 @option("--kafka-option", metavar="KEY=VALUE", multiple=True, help="A setting of kafka-python. Can be repeated.")
 @option("--group", default="facesieve", help="The consumer group.")
 @option("--start-from", type=click.Choice(["earliest", "latest"]), default="earliest", help="Where a new group starts.")
-@option("--allow-path", type=click.Path(exists=True, file_okay=False, path_type=Path), multiple=True, help="A folder whose files jobs may name. Can be repeated.")
+@option(
+    "--allow-path",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    multiple=True,
+    help="A folder whose files jobs may name. Can be repeated.",
+)
 @option("--allow-host", metavar="HOST", multiple=True, help="A private host that jobs may name. Can be repeated.")
 @option("--token", help="What callers must send as a bearer token.")
 @option("--tls-cert", type=EXISTING_FILE, help="Serve TLS with this PEM certificate chain.")
@@ -48,7 +53,9 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
     logging.getLogger("facesieve").setLevel(logging.INFO)
     with refusing(ValueError):
-        grpc = GrpcSettings(address, **{key: settings.pop(key) for key in ("token", "tls_cert", "tls_key", "tls_client_ca")})
+        grpc = GrpcSettings(
+            address, **{key: settings.pop(key) for key in ("token", "tls_cert", "tls_key", "tls_client_ca")}
+        )
         options = parse_options(kafka_option)
         # The model is named, so a service never falls back to a weaker one.
         analyzer = Analyzer(model or DEFAULT_MODEL, access=Access(allow_path, allow_host), **settings)

@@ -29,7 +29,9 @@ def download(uri: str, access: Access | None) -> Iterator[bytes]:
                     continue
                 if response.status != 200:
                     code = ErrorCode.NOT_FOUND if response.status in (404, 410) else ErrorCode.DOWNLOAD_FAILED
-                    raise JobError(code, f"{url.host} answered HTTP {response.status}", response.status in _PASSING_STATUSES)
+                    raise JobError(
+                        code, f"{url.host} answered HTTP {response.status}", response.status in _PASSING_STATUSES
+                    )
                 limits.check(response.length_remaining or 0, limits.SOURCE_BYTES, "bytes in a source")
                 while chunk := response.read1(1 << 20):
                     limits.check(time.monotonic() - started, limits.DOWNLOAD_SECONDS, "seconds for a download")

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 SPAN_SECONDS = 8.0  # a span ends at the first key frame after this long
 
 # One row a packet, in decoding order. `stamp` is the container's own time, and `seconds` is when a player shows it.
-PACKET = np.dtype([("stamp", "i8"), ("seek_stamp", "i8"), ("size", "i8"), ("seconds", "f8"), ("key", "?"), ("shown", "?")])
+PACKET = np.dtype(
+    [("stamp", "i8"), ("seek_stamp", "i8"), ("size", "i8"), ("seconds", "f8"), ("key", "?"), ("shown", "?")]
+)
 NO_STAMP = np.iinfo(np.int64).min
 
 

@@ -79,7 +79,9 @@ def local_file(source: Source, access: Access | None, cancelled: threading.Event
             else:
                 yield LocalFile(path, _fetch(str(source), access, cancelled, file))
     elif scheme and scheme[1].lower() != "file":
-        raise JobError(ErrorCode.INVALID_JOB, f"{scheme[0]:.40} is not supported: use a path, file://, http:// or https://")
+        raise JobError(
+            ErrorCode.INVALID_JOB, f"{scheme[0]:.40} is not supported: use a path, file://, http:// or https://"
+        )
     else:
         yield _open_path(_path_of(os.fspath(source)), access, cancelled)
 
@@ -88,7 +90,9 @@ def _path_of(text: str) -> Path:
     if match := re.match(r"(?i)file:(//(localhost)?)?(?=/(?!/))", text):
         text = unquote(text[match.end() :], errors="surrogateescape")
     elif is_uri(text):
-        raise JobError(ErrorCode.INVALID_JOB, "a file URI needs an absolute path on this machine: file:///folder/clip.mp4")
+        raise JobError(
+            ErrorCode.INVALID_JOB, "a file URI needs an absolute path on this machine: file:///folder/clip.mp4"
+        )
     if not text or "\0" in text:
         raise JobError(ErrorCode.INVALID_JOB, "the path is empty, or holds a null character")
     return Path(text)

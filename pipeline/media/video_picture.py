@@ -40,7 +40,9 @@ class VideoPicture:
         """A region of the frame as it is stored, given in shares of its width and height."""
         frame = self._frame
         if frame.format.name == "rgb24":
-            return resample(np.asarray(frame.to_ndarray(), np.uint8), shares.scaled(frame.width, frame.height), width, height)
+            return resample(
+                np.asarray(frame.to_ndarray(), np.uint8), shares.scaled(frame.width, frame.height), width, height
+            )
         bits = frame.format.components[0].bits
         views = []
         for plane in frame.planes[:3]:

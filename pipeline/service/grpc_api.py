@@ -18,7 +18,12 @@ MOST_WATCHERS = 64
 
 class Api(FacesieveServiceServicer):
     def __init__(
-        self, analyzer: Analyzer, capacity: int, feed: Feed, publish: Callable[[Verdict], None], backed_up: Callable[[], bool]
+        self,
+        analyzer: Analyzer,
+        capacity: int,
+        feed: Feed,
+        publish: Callable[[Verdict], None],
+        backed_up: Callable[[], bool],
     ) -> None:
         self._analyzer, self._feed, self._publish, self._backed_up = analyzer, feed, publish, backed_up
         self._capacity = capacity

@@ -60,7 +60,9 @@ class _TokenCheck(grpc.ServerInterceptor):
 
     def intercept_service(self, continuation: Callable[..., Any], handler_call_details: Any) -> Any:
         given = str(dict(handler_call_details.invocation_metadata).get("authorization", "")).encode()
-        if handler_call_details.method.startswith(f"/{health.SERVICE_NAME}/") or hmac.compare_digest(given, self._expected):
+        if handler_call_details.method.startswith(f"/{health.SERVICE_NAME}/") or hmac.compare_digest(
+            given, self._expected
+        ):
             return continuation(handler_call_details)
         return grpc.stream_stream_rpc_method_handler(
             lambda _, context: context.abort(grpc.StatusCode.UNAUTHENTICATED, "the token is missing or wrong")
@@ -84,7 +86,9 @@ class GrpcServer:
         try:
             self.address = f"{settings.address.rpartition(':')[0]}:{self._bind(settings)}"
         except RuntimeError as error:
-            causes = "the address is in use or not this machine's" + (", or the TLS files are not valid" if settings.tls_cert else "")
+            causes = "the address is in use or not this machine's" + (
+                ", or the TLS files are not valid" if settings.tls_cert else ""
+            )
             raise OSError(f"cannot listen on {settings.address}: {causes}") from error
 
     def _bind(self, settings: GrpcSettings) -> int:
@@ -92,7 +96,9 @@ class GrpcServer:
             return self._server.add_insecure_port(settings.address)
         client_ca = settings.tls_client_ca.read_bytes() if settings.tls_client_ca else None
         pair = (settings.tls_key.read_bytes(), settings.tls_cert.read_bytes())
-        return self._server.add_secure_port(settings.address, grpc.ssl_server_credentials([pair], client_ca, client_ca is not None))
+        return self._server.add_secure_port(
+            settings.address, grpc.ssl_server_credentials([pair], client_ca, client_ca is not None)
+        )
 
     def start(self, api: Api) -> None:
         add_FacesieveServiceServicer_to_server(api, self._server)

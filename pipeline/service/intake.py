@@ -28,7 +28,9 @@ Publish = Callable[[Verdict, Callable[[], object]], None]
 
 
 class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, settings: KafkaSettings, analyzer: Analyzer, capacity: int, outbox: Outbox, publish: Publish) -> None:
+    def __init__(
+        self, settings: KafkaSettings, analyzer: Analyzer, capacity: int, outbox: Outbox, publish: Publish
+    ) -> None:
         self._analyzer, self._capacity, self._outbox, self._publish = analyzer, capacity, outbox, publish
         self._ledgers: dict[TopicPartition, Ledger] = {}
         self._change = threading.Condition()

@@ -14,7 +14,15 @@ DEAD_LETTERS = "facesieve.dead-letters"
 _CLIENTS = (KafkaConsumer, KafkaProducer, KafkaAdminClient)
 _DEFAULTS = {"client_id": "facesieve", "reconnect_backoff_max_ms": 5000, "metrics_enabled": False}
 # Setting these would lose jobs, or change the messages.
-_OURS = ("enable_auto_commit", "acks", "key_serializer", "value_serializer", "key_deserializer", "value_deserializer", "transactional_id")
+_OURS = (
+    "enable_auto_commit",
+    "acks",
+    "key_serializer",
+    "value_serializer",
+    "key_deserializer",
+    "value_deserializer",
+    "transactional_id",
+)
 
 
 @dataclass(frozen=True)
@@ -52,5 +60,7 @@ def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
             else:
                 options[key] = text
         except ValueError:
-            raise ValueError(f"the Kafka setting {key} takes a number, a version, or true or false, as its name says") from None
+            raise ValueError(
+                f"the Kafka setting {key} takes a number, a version, or true or false, as its name says"
+            ) from None
     return options

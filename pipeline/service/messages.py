@@ -108,7 +108,10 @@ def read_kafka_job(value: bytes | None, job: pb.Job) -> None:
     if isinstance(fields, str) and (is_uri(fields) or fields.startswith("/")) and "\n" not in fields:
         fields = {"uri": fields}
     if not isinstance(fields, dict):
-        raise JobError(ErrorCode.INVALID_JOB, "the message is neither one URI nor a JSON object" if text else "the message is empty")
+        raise JobError(
+            ErrorCode.INVALID_JOB,
+            "the message is neither one URI nor a JSON object" if text else "the message is empty",
+        )
     if type(fields.get("id")) is int:
         fields["id"] = str(fields["id"])
     # One field at a time and the id first, so that a bad job can still be answered. Other fields are the producer's own.

@@ -1,0 +1,143 @@
+"""Write runs into a bundle, and check that the engines agree with PyTorch."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+
+from facesieve.engines import bundle
+from facesieve.engines.base_weights import DINOV2_SMALL
+from facesieve.engines.bundle import Bundle, ClassifierManifest, DetectorManifest, FaceNetwork, Network, WeightFile
+from facesieve.engines.classifier import network_inputs
+from facesieve.engines.cropping import CropGeometry
+from facesieve.engines.runtime import Engine, float_precision
+from facesieve.training.checkpoint import Checkpoint
+from facesieve.training.classification import FaceBatches, validation_crops
+from facesieve.training.detection import DETECTOR_PIXELS, SceneBatches
+from facesieve.training.onnx_graph import Inputs, quantise, store_as_half, trace
+from facesieve.training.recipe import Recipe
+from facesieve.training.task import open_sets
+from facesieve.training.trained import of_checkpoint
+
+TOLERANCE = 0.02  # the mean difference from PyTorch's scores
+_CHECKED_FACES = 96
+_SMALLEST_FACE_PIXELS = 40  # the smallest crop that `prepare` keeps
+_SURE, _POSSIBLE = 0.55, 0.35
+# The layers that stay float in an int8 graph. The reviewer has no int8 form: its base is not in the graph.
+_FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head.", "texture"]}
+
+
+@dataclass(frozen=True)
+class _Exporter:
+    folder: Path
+    data: Path
+    report: Callable[[str], None]
+
+    def __call__(self, checkpoint: Checkpoint) -> Network:
+        recipe, trained = checkpoint.recipe, of_checkpoint(checkpoint)
+        name = recipe.network
+        if checkpoint.step < recipe.steps:
+            self.report(f"{name}: the run is at step {checkpoint.step} of {recipe.steps}")
+        ranges, checks = _samples(recipe, self.data)
+        with torch.no_grad():
+            expected = [trained.network(*map(torch.from_numpy, inputs.values())).numpy() for inputs in checks]
+        model = trace(trained.network, ranges[0])
+        int8 = quantise(model, ranges, _FLOAT_LAYERS[name]) if name in _FLOAT_LAYERS else None
+        entry = Network(
+            architecture=name,
+            graph=self._save(model, f"{name}.onnx"),
+            int8_graph=self._save(int8, f"{name}-int8.onnx") if int8 else None,
+            base=DINOV2_SMALL if name == "reviewer" else None,
+            learned_from=trained.learned_from,
+        )
+        for precision in dict.fromkeys(["f32", float_precision(), *(["int8"] if int8 else [])]):
+            engine = Engine(self.folder, entry, precision)
+            difference = _difference([engine(*inputs.values()) for inputs in checks], expected)
+            self.report(f"{name} in {precision}: scores differ from PyTorch's by {difference:.4f} on average")
+            if precision == "int8" and entry.int8_graph and not difference <= TOLERANCE:
+                self.report(f"{name}: that is over {TOLERANCE}, so the int8 form is left out")
+                (self.folder / entry.int8_graph.name).unlink()
+                entry = msgspec.structs.replace(entry, int8_graph=None)
+            elif not difference <= TOLERANCE:
+                raise ValueError(f"the exported {name} does not agree with PyTorch, so nothing was written")
+        if name == "yolo":
+            return entry
+        stored = checkpoint.learned_from[0].crop
+        crop = CropGeometry(round(stored.scale * recipe.augment.mean_zoom, 4), stored.drop)
+        return FaceNetwork(**msgspec.structs.asdict(entry), input_size=recipe.size, crop=crop)
+
+    def _save(self, model: onnx.ModelProto, name: str) -> WeightFile:
+        store_as_half(model)
+        onnx.save(model, self.folder / name)
+        return WeightFile(name, bundle.sha256_of(self.folder / name))
+
+
+def export(runs: list[Path], data: Path, out: Path, others: str | None, report: Callable[[str], None]) -> None:
+    """`others` names a bundle that gives the classifier's networks that no run does."""
+    checkpoints = {checkpoint.recipe.network: checkpoint for checkpoint in map(Checkpoint.load, runs)}
+    if len(checkpoints) < len(runs) or ("yolo" in checkpoints and len(runs) > 1):
+        raise ValueError("a bundle holds one detector, or one scorer with at most one reviewer")
+    if list(checkpoints) == ["reviewer"] and others is None:
+        raise ValueError("a reviewer needs a scorer: name its run too, or take one with --with icaps-dino")
+    if out.exists() and any(out.iterdir()):
+        raise ValueError(f"{out} is not empty: a bundle is written to a new folder")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        folder = Path(scratch, out.resolve().name)
+        folder.mkdir()
+        networks = (
+            _borrowed(others, "reviewer" in checkpoints, set(checkpoints) != {"reviewer"}, folder) if others else {}
+        )
+        for architecture, checkpoint in checkpoints.items():
+            role = architecture if architecture in ("yolo", "reviewer") else "scorer"
+            networks[role] = _Exporter(folder, data, report)(checkpoint)
+        if "yolo" in networks:
+            confidences = {"sure_above": _SURE, "possible_above": _POSSIBLE, "input_pixels": DETECTOR_PIXELS}
+            Bundle(folder, DetectorManifest(name=folder.name, network=networks["yolo"], **confidences)).save()  # type: ignore[arg-type]
+        else:
+            manifest = ClassifierManifest(name=folder.name, smallest_face_pixels=_SMALLEST_FACE_PIXELS, **networks)  # type: ignore[arg-type]
+            Bundle(folder, manifest).save()
+        folder.replace(out)
+
+
+def _borrowed(source: str, has_reviewer: bool, has_scorer: bool, folder: Path) -> dict[str, Network]:
+    other = bundle.load_classifier(source)
+    offered = {
+        "scorer": None if has_scorer else other.manifest.scorer,
+        "reviewer": None if has_reviewer else other.manifest.reviewer,
+    }
+    networks: dict[str, Network] = {role: entry for role, entry in offered.items() if entry}
+    other.copy_weights(folder, networks.values())
+    return networks
+
+
+def _samples(recipe: Recipe, data: Path) -> tuple[list[Inputs], list[Inputs]]:
+    """Training batches, on which int8's ranges are measured, and other inputs, on which the engines are checked."""
+    sets = open_sets(recipe, data)
+    small = msgspec.structs.replace(recipe, batch=8)
+    batches = SceneBatches(small, sets) if recipe.network == "yolo" else FaceBatches(small, sets, None)
+    rng = np.random.default_rng(recipe.seed)
+    drawn = [{k: v.numpy() for k, v in batch.items() if k != "targets"} for _ in range(4) for batch in batches(rng)]
+    ranges, checks = drawn[:24], drawn[24:]
+    if recipe.network != "yolo":
+        unique = {prepared.path: prepared for prepared in sets}.values()
+        crops = [crop for one in unique for crop in validation_crops(one, recipe, _CHECKED_FACES // len(unique))[0]]
+        checks = [
+            network_inputs(recipe.network, np.stack(crops[at : at + 8])) for at in range(0, len(crops), 8)
+        ] or checks
+    return ranges, checks
+
+
+def _difference(outputs: list[NDArray[np.float32]], expected: list[NDArray[np.float32]]) -> float:
+    """Of probabilities. For a detector, of the cells in which either sees a face: the rest would hide any fault."""
+    ours, theirs = np.concatenate(outputs), np.concatenate(expected)
+    if ours.ndim == 3:
+        faces = np.maximum(ours[..., 0], theirs[..., 0]) >= min(-1.0, theirs[..., 0].max())
+        ours, theirs = ours[faces], theirs[faces]
+    return float(np.abs(np.tanh(ours / 2) - np.tanh(theirs / 2)).mean() / 2)
