@@ -70,6 +70,13 @@ class Calibration(_Part, frozen=True):
     calibrated_on: str
 
 
+class FaceLimits(_Part, frozen=True):
+    """Faces past these are scored, but not judged."""
+
+    smallest_pixels: int
+    least_sharpness: float  # as `kernels.sharpness` measures it
+
+
 class _Manifest(_Part, frozen=True, kw_only=True, tag_field="kind"):
     format_version: int = FORMAT_VERSION
     name: str
@@ -87,7 +94,7 @@ class ClassifierManifest(_Manifest, frozen=True, kw_only=True, tag="classifier")
     calibration: Calibration | None = None  # of the scorer alone
     reviewer: FaceNetwork | None = None
     reviewed_calibration: Calibration | None = None
-    smallest_face_pixels: int
+    face_limits: FaceLimits
 
 
 Manifest = TypeVar("Manifest", DetectorManifest, ClassifierManifest)

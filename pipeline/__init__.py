@@ -4,8 +4,20 @@ from facesieve.engines.bundle import ModelError
 from facesieve.pipeline.analyzer import Analyzer
 from facesieve.pipeline.job import Job, Progress, Window
 from facesieve.pipeline.media.access import Access
-from facesieve.pipeline.media.sources import Upload
+from facesieve.pipeline.media.naming import Live, Upload
 from facesieve.pipeline.options import Options
 from facesieve.pipeline.verdict import Status, Verdict
 
-__all__ = ["Access", "Analyzer", "Job", "ModelError", "Options", "Progress", "Status", "Upload", "Verdict", "Window"]
+__all__ = [
+    "Access",
+    "Analyzer",
+    "Job",
+    "Live",
+    "ModelError",
+    "Options",
+    "Progress",
+    "Status",
+    "Upload",
+    "Verdict",
+    "Window",
+]

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
-from facesieve.engines.bundle import Calibration
+from facesieve.engines.bundle import Calibration, FaceLimits
 from facesieve.pipeline import limits
 from facesieve.pipeline.linking import Linker
 from facesieve.pipeline.options import FaceRule
@@ -91,17 +91,18 @@ class Assembly:
             return [sorted((face for track in tracks for face in track), key=lambda face: face.seconds)]
         return tracks
 
-    def verdict(self, known: Verdict, calibration: Calibration, smallest_face_pixels: int) -> Verdict:
+    def judge(self, calibration: Calibration, face_limits: FaceLimits) -> list[Judgement]:
         if self.rule == "largest":
-            judgements = [judge_largest(track, self.frames, calibration, smallest_face_pixels) for track in self.tracks]
-        else:
-            judgements = judge_tracks(self.tracks, self.frames, calibration, smallest_face_pixels)
+            return [judge_largest(track, self.frames, calibration, face_limits) for track in self.tracks]
+        return judge_tracks(self.tracks, self.frames, calibration, face_limits)
+
+    def verdict(self, known: Verdict, judgements: list[Judgement], with_evidence: bool) -> Verdict:
         complete = known.complete and self.intact
         top = max(judgements, key=lambda judgement: judgement.suspicion, default=None)
         status, reason = (top.status, top.reason) if top else (Status.NO_FACE, None)
         if not complete and status != Status.LIKELY_FAKE:
             status, reason = Status.INCONCLUSIVE, Reason.INCOMPLETE
-        tracks, truncated = _tracks(judgements)
+        tracks, truncated = _tracks(judgements, with_evidence)
         return msgspec.structs.replace(
             known,
             analyzed_at=_now(),
@@ -121,13 +122,13 @@ def _score(value: float) -> float:
     return round(float(value), 4)
 
 
-def _tracks(judgements: list[Judgement]) -> tuple[list[Track], bool]:
+def _tracks(judgements: list[Judgement], with_evidence: bool) -> tuple[list[Track], bool]:
     """The most suspect tracks with their most suspect parts, in order of appearance, and whether any was left out."""
     kept = sorted(enumerate(judgements), key=lambda pair: pair[1].suspicion, reverse=True)[:MOST_TRACKS]
     most_faces = _fair_share([len(judgement.faces) for _, judgement in kept], MOST_FACES)
     most_segments = _fair_share([len(judgement.segments) for _, judgement in kept], MOST_SEGMENTS)
     truncated = len(kept) < len(judgements)
-    evidence = _evidence([judgement for _, judgement in kept])
+    evidence = _evidence([judgement for _, judgement in kept], EVIDENCE_BYTES if with_evidence else 0)
     tracks = []
     for (id, judgement), crops in zip(kept, evidence, strict=True):
         truncated |= len(judgement.faces) > most_faces or len(judgement.segments) > most_segments
@@ -165,7 +166,7 @@ def _fair_share(counts: list[int], total: int) -> int:
     return max(counts, default=0)
 
 
-def _evidence(judgements: list[Judgement]) -> list[list[Evidence]]:
+def _evidence(judgements: list[Judgement], room: int) -> list[list[Evidence]]:
     """Crops for each flagged track. Each gets its best before any gets a second, for as long as there is room."""
     offers = [
         (rank, owner, crop)
@@ -174,7 +175,6 @@ def _evidence(judgements: list[Judgement]) -> list[list[Evidence]]:
         for rank, crop in enumerate(_crops(judgement))
     ]
     chosen: list[list[Evidence]] = [[] for _ in judgements]
-    room = EVIDENCE_BYTES
     for _, owner, crop in sorted(offers, key=lambda offer: offer[:2]):
         if (room := room - len(crop.jpeg) - 64) >= 0:
             chosen[owner].append(crop)

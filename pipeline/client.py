@@ -9,7 +9,7 @@ from typing import Any, Self
 import grpc
 
 from facesieve.pipeline.job import Event
-from facesieve.pipeline.media.sources import Upload, is_uri, public_name
+from facesieve.pipeline.media.naming import Live, Upload, public_name, scheme_of
 from facesieve.pipeline.options import FaceRule
 from facesieve.pipeline.service.messages import event_of, status_to_proto, verdict_of
 from facesieve.pipeline.verdict import Status, Verdict
@@ -42,7 +42,7 @@ class Client:
 
     def events(
         self,
-        source: str | Path | Upload,
+        source: str | Path | Upload | Live,
         *,
         id: str = "",
         metadata: Mapping[str, str] | None = None,
@@ -51,24 +51,35 @@ class Client:
         evidence: bool | None = None,
         timeout: float | None = None,
     ) -> Iterator[Event]:
-        """The service fetches a URI itself. A path is a file of ours, and is uploaded. The last event is the verdict."""
+        """The service fetches a URI itself, and a path of ours is uploaded. The last event is the verdict."""
         job = pb.Job(id=id, metadata=metadata, options=pb.Options(every=every, faces=faces, evidence=evidence))
-        if isinstance(source, str) and is_uri(source):
+        if isinstance(source, str) and scheme_of(source):
             job.uri = source
             yield from _events(self._stub.Analyze(pb.AnalyzeRequest(job=job), timeout, self._metadata))
             return
         job.uri = public_name(source)
-        if isinstance(source, Upload):
+        if isinstance(source, Live):
+            chunks = source.stream.chunks if isinstance(source.stream, Upload) else ()
+            job.uri = source.stream if isinstance(source.stream, str) else job.uri
+            parts = itertools.chain([pb.LiveRequest(job=job)], (pb.LiveRequest(chunk=chunk) for chunk in chunks))
+            yield from _events(self._stub.Live(parts, timeout, self._metadata))
+        elif isinstance(source, Upload):
             yield from self._upload(job, source, timeout)
         else:
             with Path(source).open("rb") as file:
                 yield from self._upload(job, Upload.of_file(file, job.uri), timeout)
 
-    def analyze(self, source: str | Path | Upload, **settings: Any) -> Verdict:
+    def analyze(self, source: str | Path | Upload | Live, **settings: Any) -> Verdict:
         """The verdict alone. Takes what `events` takes."""
         *_, verdict = self.events(source, **settings)
         assert isinstance(verdict, Verdict)
         return verdict
+
+    def analyze_many(self, jobs: Iterable[str | Mapping[str, Any]]) -> Iterator[Verdict]:
+        """Verdicts as they come, over one call. A job is a URI, or has the fields of a Kafka job."""
+        messages = (pb.Job(uri=job) if isinstance(job, str) else pb.Job(**job) for job in jobs)
+        call = self._stub.AnalyzeMany((pb.AnalyzeManyRequest(job=job) for job in messages), metadata=self._metadata)
+        return (event for event in _events(call) if isinstance(event, Verdict))
 
     def watch(self, statuses: Iterable[Status] = (), cursor: str = "") -> Iterator[News]:
         """Returns once the service is watching for us, so that no later verdict is missed."""

@@ -1,6 +1,8 @@
 """A submitted job, as its caller holds it."""
 
+import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -19,7 +21,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Window:
-    """A verdict on one span of a longer video, as if the span were the whole of it."""
+    """A verdict on a part of a longer video or of a live stream, as if that part were the whole of it."""
 
     start_seconds: float
     end_seconds: float
@@ -29,12 +31,28 @@ class Window:
 Event = Progress | Window | Verdict
 
 
+class Cancellation(threading.Event):
+    """Also reads as set once its time is up."""
+
+    _deadline = math.inf
+
+    def after(self, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
+
+    @property
+    def overdue(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def is_set(self) -> bool:
+        return super().is_set() or self.overdue
+
+
 class Job:
     """Iterate over it for events as they come. The last is the verdict. Of unread events, the newest 1,024 are kept."""
 
     def __init__(self, id: str) -> None:
         self.id = id
-        self.cancelled = threading.Event()
+        self.cancelled = Cancellation()
         self.progress = Progress(0, 0)
         self._verdict: Future[Verdict] = Future()
         self._events: deque[Event] = deque(maxlen=_UNREAD_EVENTS)

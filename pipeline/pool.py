@@ -1,166 +1,134 @@
 """The supervisor's side of the workers: starts them as they are needed, and replaces those that die or hang."""
 
+import contextlib
 import logging
-import os
-import socket
-import subprocess
-import sys
 import threading
+from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from multiprocessing.connection import Connection
+from dataclasses import dataclass, field, replace
 
-from facesieve.engines.bundle import Bundle, ClassifierManifest, DetectorManifest, ModelError
+from facesieve.engines.bundle import ModelError
 from facesieve.pipeline import tasks
 from facesieve.pipeline.verdict import ErrorCode, JobError
+from facesieve.pipeline.worker_process import Lane, WorkerLostError, WorkerProcess
 
 log = logging.getLogger(__name__)
 
-SILENCE_SECONDS = 60.0  # a worker at work speaks several times a second
-_START_SECONDS = 600.0
-_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # Keeps freed frames in the heap: handing them back to the kernel costs a page fault for every 4 KB of the next.
-    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
-}
-Models = tuple[Bundle[DetectorManifest], Bundle[ClassifierManifest]]
 
+@dataclass
+class Load:
+    """What the workers have in hand, and what they have done since the start."""
 
-class _WorkerLostError(Exception):
-    pass
-
-
-class _Process:
-    def __init__(self, models: Models) -> None:
-        ours, theirs = socket.socketpair()
-        # A plain subprocess: multiprocessing would run the caller's main script again.
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "facesieve.pipeline.worker", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                env={**os.environ, **_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            )
-        self._connection = Connection(ours.detach())
-        self._connection.send(models)
-        self._runtime = ""
-
-    @property
-    def ended(self) -> bool:
-        return self._process.poll() is not None
-
-    def ready(self) -> str:
-        """Wait for the models to load. Returns the runtime's name."""
-        if not self._runtime:
-            greeting = self._exchange(None, _START_SECONDS)
-            if isinstance(greeting, ModelError):
-                self.kill()
-                raise greeting
-            self._runtime = str(greeting)
-        return self._runtime
-
-    def run(self, task: tasks.Task, cancelled: threading.Event) -> tasks.Answer:
-        message = self._exchange(task, SILENCE_SECONDS)
-        while message == tasks.ALIVE:
-            message = self._exchange(tasks.STOP if cancelled.is_set() else tasks.GO_ON, SILENCE_SECONDS)
-        if isinstance(message, JobError):
-            raise message
-        assert isinstance(message, tasks.Answer)
-        return message
-
-    def _exchange(self, message: object, patience_seconds: float) -> object:
-        try:
-            if message is not None:
-                self._connection.send(message)
-            if self._connection.poll(patience_seconds):
-                return self._connection.recv()
-        except (EOFError, OSError):
-            self.kill()
-            raise _WorkerLostError(f"died with status {self._process.returncode}") from None
-        self.kill()
-        raise _WorkerLostError(f"hung for {patience_seconds:g} seconds")
-
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+    tasks: int = 0
+    restarts: int = 0
+    frames_analyzed: int = 0
+    faces: int = 0
+    stage_seconds: Counter[str] = field(default_factory=Counter)
 
 
 class Pool:
-    """Tasks are served in the order they come. A worker holds one at a time, so a crash has one suspect."""
+    """Tasks are served in the order they come. A worker has one lane, or on a GPU several, each with one task."""
 
-    def __init__(self, models: Models, size: int) -> None:
-        self.size = size
+    def __init__(self, workers: list[tasks.Setup]) -> None:
+        self.size = len(workers)
+        self.lanes = sum(setup.lanes for setup in workers)
         self.runtime = ""
-        self._models = models
-        self._threads = ThreadPoolExecutor(size, "facesieve-worker")
-        self._idle: list[_Process] = []
-        self._processes: list[_Process] = []
-        self._lock = threading.Lock()
+        self._setups = workers
+        self._processes: list[WorkerProcess | None] = [None] * len(workers)
+        self._threads = ThreadPoolExecutor(self.lanes, "facesieve-worker")
+        self._change = threading.Condition()
+        self._suspects = 0  # tasks that wait to have a worker to themselves
         self._closed = False
+        self._load = Load()
+
+    def load(self) -> Load:
+        with self._change:
+            return replace(self._load, stage_seconds=self._load.stage_seconds.copy())
 
     def start(self, count: int) -> None:
         """Have `count` workers begin to load, without waiting for them."""
-        with self._lock:
-            while len(self._processes) < min(count, self.size):
-                self._idle.append(self._spawn())
+        with self._change:
+            for index in range(min(count, self.size)):
+                self._running(index)
 
     def wait_until_ready(self) -> None:
         """Start every worker and wait for it. Raises `ModelError` if the models do not load."""
         self.start(self.size)
-        barrier = threading.Barrier(self.size)
-
-        def warm() -> None:
-            barrier.wait()  # so that each thread takes a different worker
-            process = self._take()
-            barrier.wait()
-            try:
+        try:
+            for process in filter(None, self._processes):
                 self.runtime = process.ready()
-            except _WorkerLostError as error:
-                raise ModelError(f"a worker {error} while it loaded the models") from None
-            finally:
-                self._idle.append(process)
-
-        for future in [self._threads.submit(warm) for _ in range(self.size)]:
-            future.result()
+        except WorkerLostError as error:
+            raise ModelError(f"a worker {error} while it loaded the models") from None
 
     def submit(self, task: tasks.Task, cancelled: threading.Event) -> Future[tasks.Answer]:
-        return self._threads.submit(self._run, task, cancelled)
+        with self._change:
+            self._load.tasks += 1
+        future = self._threads.submit(self._run, task, cancelled)
+        future.add_done_callback(self._count)
+        return future
 
     def close(self) -> None:
-        with self._lock:
+        with self._change:
             self._closed = True
-            for process in self._processes:
+            for process in filter(None, self._processes):
                 process.kill()
+            self._change.notify_all()
         self._threads.shutdown(wait=False)
 
-    def _spawn(self) -> _Process:
-        self._processes = [process for process in self._processes if not process.ended]
-        self._processes.append(_Process(self._models))
-        return self._processes[-1]
+    def _count(self, future: Future[tasks.Answer]) -> None:
+        with self._change:
+            self._load.tasks -= 1
+            if future.exception() is None and (seen := future.result().seen):
+                self._load.frames_analyzed += len(seen.frames)
+                self._load.faces += sum(len(frame.faces) for frame in seen.frames)
+                self._load.stage_seconds.update(seen.stage_seconds)
 
-    def _take(self) -> _Process:
-        with self._lock:
+    def _running(self, index: int) -> WorkerProcess:
+        process = self._processes[index]
+        if process is None or process.ended:
+            self._load.restarts += process is not None
+            process = self._processes[index] = WorkerProcess(self._setups[index])
+        return process
+
+    @contextlib.contextmanager
+    def _lane(self, alone: bool) -> Iterator[Lane]:
+        """Of the least busy worker. Among equals, one that is running already."""
+
+        def busy(index: int) -> tuple[float, bool]:
+            process = self._processes[index]
+            return (0, True) if process is None or process.ended else (process.busy_share, False)
+
+        def has_room() -> bool:
+            least = min(map(busy, range(self.size)))[0]
+            return self._closed or (least == 0 if alone else least < 1 and not self._suspects)
+
+        with self._change:
+            self._suspects += alone
+            self._change.wait_for(has_room)
+            self._suspects -= alone
+            self._change.notify_all()
             if self._closed:
                 raise JobError(ErrorCode.CANCELLED, "the analyzer was closed")
-            while self._idle:
-                if not (process := self._idle.pop()).ended:
-                    return process
-            return self._spawn()
+            process = self._running(min(range(self.size), key=busy))
+            lanes = [process.free.pop() for _ in range(len(process.free) if alone else 1)]
+        try:
+            self.runtime = process.ready()
+            yield lanes[0]
+        finally:
+            with self._change:
+                process.free += lanes
+                self._change.notify_all()
 
     def _run(self, task: tasks.Task, cancelled: threading.Event) -> tasks.Answer:
-        for _ in range(2):  # the first loss may be no fault of this task
+        for alone in (False, True):  # the first loss may be no fault of this task
             if cancelled.is_set():
                 raise JobError(ErrorCode.CANCELLED, "the job was cancelled")
-            process = self._take()
             try:
-                self.runtime = process.ready()
-                return process.run(task, cancelled)
-            except _WorkerLostError as error:
+                with self._lane(alone) as lane:
+                    return lane.run(replace(task, careful=alone), cancelled)
+            except WorkerLostError as error:
                 loss = str(error)
                 if not self._closed:
                     log.warning("a worker %s, and is replaced", loss)
-            finally:
-                self._idle.append(process)
         raise JobError(ErrorCode.WORKER_FAILED, f"two workers in turn failed on this file; the second {loss}")

@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from facesieve.engines.bundle import Calibration, Scale
+from facesieve.engines.bundle import Calibration, FaceLimits, Scale
 from facesieve.pipeline.sightings import Sighting
 from facesieve.pipeline.verdict import Reason, Segment, Status
 
@@ -21,6 +21,8 @@ _LOUDEST = 5.0  # log-odds beyond this say no more, so one odd frame cannot carr
 class Judgement:
     faces: list[Sighting]
     face_scores: NDArray[np.float64]
+    window_scores: NDArray[np.float64]  # of the few seconds round each face: what the thresholds are held against
+    scale: Scale
     status: Status
     reason: Reason | None
     score: float
@@ -61,9 +63,12 @@ def window_means(seconds: NDArray[np.float64], evidence: NDArray[np.float64]) ->
     return np.asarray((sums[end] - sums[first]) / (end - first))
 
 
-def unjudgeable(track: list[Sighting], frames_analyzed: int, smallest_face_pixels: int) -> Reason | None:
-    if np.median([math.sqrt(face.box.width * face.box.height) for face in track]) < smallest_face_pixels:
+def unjudgeable(track: list[Sighting], frames_analyzed: int, face_limits: FaceLimits) -> Reason | None:
+    if np.median([math.sqrt(face.box.width * face.box.height) for face in track]) < face_limits.smallest_pixels:
         return Reason.FACE_TOO_SMALL
+    sharpness = [face.sharpness for face in track if face.sharpness is not None]
+    if sharpness and np.median(sharpness) < face_limits.least_sharpness:
+        return Reason.FACE_TOO_BLURRED
     return Reason.FACE_TOO_BRIEF if len(track) < min(FEWEST_FACES, frames_analyzed) else None
 
 
@@ -79,10 +84,10 @@ def many_looks_shift(count: float, scale: Scale, false_alarm_rate: float) -> flo
 
 
 def judge_tracks(
-    tracks: list[list[Sighting]], frames_analyzed: int, calibration: Calibration, smallest_face_pixels: int
+    tracks: list[list[Sighting]], frames_analyzed: int, calibration: Calibration, face_limits: FaceLimits
 ) -> list[Judgement]:
     """A track scores as its most suspect window or as its whole, whichever is higher after allowing for chance."""
-    reasons = [unjudgeable(track, frames_analyzed, smallest_face_pixels) for track in tracks]
+    reasons = [unjudgeable(track, frames_analyzed, face_limits) for track in tracks]
     judged = [track for track, reason in zip(tracks, reasons, strict=True) if reason is None]
     scale = calibration.face if frames_analyzed < FEWEST_FACES else calibration.track
     whole_shift, window_shift = (
@@ -100,13 +105,13 @@ def judge_tracks(
 
 
 def judge_largest(
-    faces: list[Sighting], frames_analyzed: int, calibration: Calibration, smallest_face_pixels: int
+    faces: list[Sighting], frames_analyzed: int, calibration: Calibration, face_limits: FaceLimits
 ) -> Judgement:
     """The papers' rule: the largest face of each frame, and the mean of their scores."""
     evidence = face_evidence(faces, calibration.reviewer_weight)
     scores = probability(evidence, calibration.face)
     windows = window_means(np.array([face.seconds for face in faces]), scores)
-    reason = unjudgeable(faces, frames_analyzed, smallest_face_pixels)
+    reason = unjudgeable(faces, frames_analyzed, face_limits)
     return _judgement(faces, evidence, windows, float(scores.mean()), reason, calibration.face, calibration)
 
 
@@ -124,7 +129,7 @@ def _judgement(
     fake = reason is None and score >= scale.fake_above
     status = Status.INCONCLUSIVE if reason else Status.LIKELY_FAKE if fake else Status.NO_MANIPULATION_FOUND
     segments = _segments(track, evidence, windows, scale.fake_above) if fake else []
-    return Judgement(track, probability(evidence, calibration.face), status, reason, score, segments)
+    return Judgement(track, probability(evidence, calibration.face), windows, scale, status, reason, score, segments)
 
 
 def _segments(

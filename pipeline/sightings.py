@@ -13,6 +13,7 @@ class Sighting:
     box: Region
     scored: float = 0.0
     reviewed: float | None = None
+    sharpness: float | None = None  # like the review and the crop, of a few faces of each track
     jpeg: bytes | None = None
 
 
@@ -29,3 +30,12 @@ class SeenSpan:
     width: int = 0
     height: int = 0
     intact: bool = True
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+
+    def later_by(self, seconds: float) -> "SeenSpan":
+        """Moves its times, and returns it."""
+        for frame in self.frames:
+            frame.seconds += seconds
+            for face in frame.faces:
+                face.seconds += seconds
+        return self

@@ -24,7 +24,7 @@ def survey(pool: Pool, path: Path, options: Options, cancelled: threading.Event)
     def spans() -> Iterator[SeenSpan]:
         # Enough to keep every worker busy, and so few that other jobs get their turns in between.
         submitted = (pool.submit(Task(path, options, span), cancelled) for span in plan.spans)
-        waiting = deque(itertools.islice(submitted, pool.size + (pool.size + 1) // 2))
+        waiting = deque(itertools.islice(submitted, pool.lanes + (pool.lanes + 1) // 2))
         while waiting:
             seen = waiting.popleft().result().seen
             waiting.extend(itertools.islice(submitted, 1))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from facesieve.engines.bundle import Bundle, ClassifierManifest, DetectorManifest
 from facesieve.pipeline.media.plan import Plan, Span
 from facesieve.pipeline.options import Options
 from facesieve.pipeline.sightings import SeenSpan
@@ -13,12 +14,23 @@ STOP = "stop"
 
 
 @dataclass(frozen=True)
+class Setup:
+    """A worker's first message."""
+
+    detector: Bundle[DetectorManifest]
+    classifier: Bundle[ClassifierManifest]
+    gpu: str | None = None  # as CUDA_VISIBLE_DEVICES names it
+    lanes: int = 1
+
+
+@dataclass(frozen=True)
 class Task:
     """Analyse `span`. Without one: plan the file, and analyse it at once if it is a single span."""
 
     path: Path
     options: Options
     span: Span | None = None
+    careful: bool = False  # a worker was lost over it, so it goes the plainest way
 
 
 @dataclass(frozen=True)

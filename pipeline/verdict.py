@@ -21,6 +21,7 @@ class Reason(StrEnum):
     BETWEEN_THRESHOLDS = "between_thresholds"
     FACE_TOO_SMALL = "face_too_small"
     FACE_TOO_BRIEF = "face_too_brief"
+    FACE_TOO_BLURRED = "face_too_blurred"
     INCOMPLETE = "incomplete"
 
 

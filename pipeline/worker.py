@@ -65,7 +65,8 @@ def main() -> None:
     cv2.setNumThreads(1)
     with Connection(int(sys.argv[1])) as supervisor, contextlib.suppress(EOFError, ConnectionError):
         try:
-            analyse = SpanAnalyst(*supervisor.recv())
+            setup = supervisor.recv()
+            analyse = SpanAnalyst(setup.detector, setup.classifier)
         except ModelError as error:
             supervisor.send(error)
             return

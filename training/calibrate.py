@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from facesieve.engines.bundle import Calibration, Scale
+from facesieve.engines.bundle import Calibration, FaceLimits, Scale
 from facesieve.pipeline.scoring import FEWEST_FACES, face_evidence, judge_tracks, probability, unjudgeable, window_means
 from facesieve.pipeline.sightings import Sighting
 from facesieve.training.observe import Observed
@@ -23,7 +23,7 @@ _UNCALIBRATED = Scale(slope=1.0, intercept=0.0, real_spread=0.0, fake_above=1.0,
 class Goal:
     false_alarm_rate: float
     fake_share: float  # that the probabilities assume
-    smallest_face_pixels: int
+    face_limits: FaceLimits
     description: str
     earlier: Calibration | None  # gives the probabilities, when there are no fakes to fit them to
 
@@ -81,7 +81,7 @@ def calibrate(files: list[Observed], goal: Goal) -> Calibration:
 
 
 def top_score(file: Observed, calibration: Calibration, goal: Goal) -> float:
-    judgements = judge_tracks(file.tracks, file.frames, calibration, goal.smallest_face_pixels)
+    judgements = judge_tracks(file.tracks, file.frames, calibration, goal.face_limits)
     return max((judgement.score for judgement in judgements if judgement.judged), default=0.0)
 
 
@@ -94,7 +94,7 @@ def cross_validated(files: list[Observed], goal: Goal) -> Iterator[tuple[Observe
 
 
 def _judgeable(file: Observed, goal: Goal) -> list[list[Sighting]]:
-    return [track for track in file.tracks if unjudgeable(track, file.frames, goal.smallest_face_pixels) is None]
+    return [track for track in file.tracks if unjudgeable(track, file.frames, goal.face_limits) is None]
 
 
 def _points(files: list[Observed], weight: float, goal: Goal) -> tuple[_Points, _Points]:

@@ -13,6 +13,7 @@ import msgspec
 from facesieve.engines.bundle import Bundle, ClassifierManifest, load_classifier, load_detector
 from facesieve.pipeline.cli.common import Refusal, refusing
 from facesieve.pipeline.cores import usable_cores
+from facesieve.pipeline.tasks import Setup
 from facesieve.training.layouts import face_items, scene_items
 from facesieve.training.prepared import About, PreparedSet
 
@@ -162,13 +163,16 @@ def calibrate(
         raise ValueError(f"{model} is a shipped model: name a folder for the calibrated copy with --out")
     if out and out.exists() and any(out.iterdir()):
         raise ValueError(f"{out} is not empty: a bundle is written to a new folder")
-    files, manifest = observe((load_detector(detector), bundle), face_items(source), workers, _warn), bundle.manifest
+    files, manifest = (
+        observe(Setup(load_detector(detector), bundle), face_items(source), workers, _warn),
+        bundle.manifest,
+    )
     for key in ("calibration", "reviewed_calibration") if manifest.reviewer else ("calibration",):
         seen = files if key == "reviewed_calibration" else without_reviews(files)
         description = describe or source.resolve().name
         goal = Goal(
             **aims,
-            smallest_face_pixels=manifest.smallest_face_pixels,
+            face_limits=manifest.face_limits,
             description=description,
             earlier=getattr(manifest, key),
         )
@@ -176,7 +180,7 @@ def calibrate(
     _write(Bundle(bundle.folder, manifest), out)
     held_out = Results()
     try:
-        add_files(held_out, cross_validated(seen, goal), manifest.smallest_face_pixels)
+        add_files(held_out, cross_validated(seen, goal), manifest.face_limits)
     except ValueError:
         _warn("there are too few files to cross-validate this calibration")
     else:
@@ -210,8 +214,8 @@ def evaluate(model: str, sources: tuple[Path, ...], results: Path | None, detect
     calibration = calibration_of(bundle)
     for source in sources:
         if source.suffix != ".sqlite":
-            files = observe((finder, bundle), face_items(source), workers, _warn)
-            add_files(found, ((file, calibration) for file in files), bundle.manifest.smallest_face_pixels)
+            files = observe(Setup(finder, bundle), face_items(source), workers, _warn)
+            add_files(found, ((file, calibration) for file in files), bundle.manifest.face_limits)
         elif (prepared := PreparedSet(source)).about.kind == "faces":
             add_crops(found, bundle, prepared)
         else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from facesieve.engines.bundle import Bundle, Calibration, ClassifierManifest
+from facesieve.engines.bundle import Bundle, Calibration, ClassifierManifest, FaceLimits
 from facesieve.engines.classifier import Classifier
 from facesieve.kernels.boxes import Region
 from facesieve.pipeline.models import calibration_of
@@ -41,11 +41,11 @@ class Results:
         return {key: Scored.of(part) for key, part in rows.items()}
 
 
-def add_files(results: Results, files: Iterable[tuple[Observed, Calibration]], smallest_face_pixels: int) -> None:
-    """A video counts as its verdict does, and with no face as a score of zero. Its frames are its most suspect track's."""
+def add_files(results: Results, files: Iterable[tuple[Observed, Calibration]], face_limits: FaceLimits) -> None:
+    """A video counts as its verdict does, or as zero with no face. Its frames are those of its most suspect track."""
     for file, calibration in files:
         item = file.item
-        judgements = judge_tracks(file.tracks, file.frames, calibration, smallest_face_pixels)
+        judgements = judge_tracks(file.tracks, file.frames, calibration, face_limits)
         top = max(judgements, key=lambda judgement: judgement.suspicion, default=None)
         flagged = top is not None and top.status == Status.LIKELY_FAKE
         results.add(item.dataset, "video", (item.fake, top.score if top else 0.0, flagged, file.group))

@@ -27,7 +27,7 @@ from facesieve.training.trained import of_checkpoint
 
 TOLERANCE = 0.02  # the mean difference from PyTorch's scores
 _CHECKED_FACES = 96
-_SMALLEST_FACE_PIXELS = 40  # the smallest crop that `prepare` keeps
+_FACE_LIMITS = bundle.FaceLimits(smallest_pixels=40, least_sharpness=0.0)  # docs/model-card.md has the measurements
 _SURE, _POSSIBLE = 0.55, 0.35
 # The layers that stay float in an int8 graph. The reviewer has no int8 form: its base is not in the graph.
 _FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head.", "texture"]}
@@ -101,7 +101,7 @@ def export(runs: list[Path], data: Path, out: Path, others: str | None, report: 
             confidences = {"sure_above": _SURE, "possible_above": _POSSIBLE, "input_pixels": DETECTOR_PIXELS}
             Bundle(folder, DetectorManifest(name=folder.name, network=networks["yolo"], **confidences)).save()  # type: ignore[arg-type]
         else:
-            manifest = ClassifierManifest(name=folder.name, smallest_face_pixels=_SMALLEST_FACE_PIXELS, **networks)  # type: ignore[arg-type]
+            manifest = ClassifierManifest(name=folder.name, face_limits=_FACE_LIMITS, **networks)  # type: ignore[arg-type]
             Bundle(folder, manifest).save()
         folder.replace(out)
 

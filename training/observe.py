@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from facesieve.pipeline.assembly import Assembly
 from facesieve.pipeline.media.sources import file_error
 from facesieve.pipeline.options import Options
-from facesieve.pipeline.pool import Models, Pool
+from facesieve.pipeline.pool import Pool
 from facesieve.pipeline.sightings import Sighting
 from facesieve.pipeline.survey import survey
+from facesieve.pipeline.tasks import Setup
 from facesieve.pipeline.verdict import JobError
 from facesieve.training.layouts import Item
 from facesieve.training.progress import tracked
@@ -27,9 +28,9 @@ class Observed:
         return f"{self.item.dataset}/{self.item.group or self.item.origin}"
 
 
-def observe(models: Models, items: list[Item], workers: int, report: Callable[[str], None]) -> list[Observed]:
+def observe(setup: Setup, items: list[Item], workers: int, report: Callable[[str], None]) -> list[Observed]:
     """Files that cannot be read are reported and left out."""
-    pool, options, stop = Pool(models, workers), Options(), threading.Event()
+    pool, options, stop = Pool([setup] * workers), Options(), threading.Event()
 
     def look(item: Item) -> Observed | None:
         whole = Assembly(options.faces)

@@ -91,6 +91,6 @@ def quantise(model: onnx.ModelProto, samples: Iterable[Inputs], float_weights: l
     folded = optimizer.optimize(model)
     keep = [n.name for n in folded.graph.node if any(name.startswith(tuple(float_weights)) for name in n.input)]
     quantised: onnx.ModelProto = nncf.quantize(
-        folded, nncf.Dataset(list(samples)), ignored_scope=nncf.IgnoredScope(names=keep)
+        folded, nncf.Dataset(list(samples)), ignored_scope=nncf.Scope(names=keep)
     )
     return quantised

@@ -11,7 +11,7 @@ import click
 
 from facesieve.engines.bundle import ModelError
 from facesieve.pipeline.media.folders import media_files
-from facesieve.pipeline.media.sources import Upload, is_uri
+from facesieve.pipeline.media.naming import Upload, scheme_of
 from facesieve.pipeline.options import LARGEST_EVERY, Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -70,7 +70,7 @@ def expand(arguments: Iterable[str]) -> list[str | Upload]:
             if any(isinstance(source, Upload) for source in sources):
                 raise click.UsageError("standard input (-) can be read only once")
             sources.append(Upload.of_file(sys.stdin.buffer, "-"))
-        elif argument and not is_uri(argument) and os.path.isdir(argument):  # noqa: PTH112 (Path raises on odd names)
+        elif argument and not scheme_of(argument) and os.path.isdir(argument):  # noqa: PTH112 (Path raises on odd names)
             # An empty folder stays, and gets an error verdict.
             sources += [str(path) for path in media_files(Path(argument))] or [argument]
         else:

@@ -10,7 +10,7 @@ from facesieve.pipeline.analyzer import Analyzer
 from facesieve.pipeline.cli.common import json_option, refusing
 from facesieve.pipeline.cli.output import Printer
 from facesieve.pipeline.media.access import Access
-from facesieve.pipeline.media.sources import Upload
+from facesieve.pipeline.media.naming import Upload
 
 
 @click.command()
@@ -19,7 +19,7 @@ def demo(as_json: bool) -> None:
     """Start the service, send it three clips over gRPC, and print the verdicts."""
     from facesieve.pipeline import sample_media
     from facesieve.pipeline.client import Client
-    from facesieve.pipeline.service.grpc_server import GrpcSettings
+    from facesieve.pipeline.service.listening import Listening
     from facesieve.pipeline.service.service import Service
 
     pictures = {
@@ -33,7 +33,7 @@ def demo(as_json: bool) -> None:
     with (
         refusing(),
         Analyzer(workers=1, access=Access()) as analyzer,
-        Service(analyzer, GrpcSettings("127.0.0.1:0")) as service,
+        Service(analyzer, Listening("127.0.0.1:0")) as service,
         Client(service.address) as client,
         tempfile.TemporaryDirectory() as folder,
         Printer(as_json) as printer,

@@ -5,8 +5,11 @@ from collections import Counter
 from typing import TYPE_CHECKING, Self
 
 import click
+import msgspec
 
-from facesieve.pipeline.verdict import Reason, Status, Verdict
+from facesieve.pipeline.job import Window
+from facesieve.pipeline.verdict import Status, Verdict
+from facesieve.pipeline.wording import clock, remark
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -17,35 +20,14 @@ _COLOURS = {
     Status.NO_MANIPULATION_FOUND: "green",
     Status.ERROR: "magenta",
 }
-_REASONS = {
-    Reason.BETWEEN_THRESHOLDS: "the score is between the thresholds",
-    Reason.FACE_TOO_SMALL: "no face is large enough to judge",
-    Reason.FACE_TOO_BRIEF: "no face is seen long enough to judge",
-    Reason.INCOMPLETE: "part of the file could not be read",
-}
 _STATUS_WIDTH = max(map(len, Status))
-_SEGMENTS_SHOWN = 3
 
 
-def clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    return f"{minutes}:{tenths / 10:04.1f}"
-
-
-def remark(verdict: Verdict) -> str:
-    """What a person needs to know beyond the status."""
-    if verdict.error:
-        return verdict.error.message
-    if verdict.reason:
-        return _REASONS[verdict.reason]
-    spans = sorted({(s.start_seconds, s.end_seconds) for track in verdict.tracks for s in track.segments})
-    if not spans or verdict.frames_total == 1:
-        return ""
-    more = f" and {len(spans) - _SEGMENTS_SHOWN} more" if len(spans) > _SEGMENTS_SHOWN else ""
-    return "at " + ", ".join(f"{clock(start)}-{clock(end)}" for start, end in spans[:_SEGMENTS_SHOWN]) + more
-
-
-def _row(verdict: Verdict) -> str:
+def _row(event: Verdict | Window) -> str:
+    if isinstance(event, Window):
+        name = f"window {clock(event.start_seconds)}-{clock(event.end_seconds)}"
+        return _row(msgspec.structs.replace(event.verdict, source=name))
+    verdict = event
     status = click.style(f"{verdict.status:{_STATUS_WIDTH}}", fg=_COLOURS.get(verdict.status))
     score = "-" if verdict.score is None else f"{verdict.score:.2f}"
     length = clock(verdict.duration_seconds) if verdict.duration_seconds else "-"
@@ -59,7 +41,7 @@ class Printer:
     """Prints each verdict as it comes. `total` is how many will come, if that is known."""
 
     def __init__(self, as_json: bool, total: int | None = None) -> None:
-        self._as_json = as_json
+        self._as_json, self._headed = as_json, False
         self._statuses: Counter[Status] = Counter()
         self._bar: Progress | None = None
         if total is not None and sys.stderr.isatty():
@@ -88,17 +70,19 @@ class Printer:
         if self._bar:
             self._bar.update(self._task, completed=self._statuses.total() + unprinted)
 
-    def print(self, verdict: Verdict) -> None:
+    def print(self, event: Verdict | Window) -> None:
         shares_terminal = self._bar if sys.stdout.isatty() else None
         if shares_terminal:
             shares_terminal.stop()
         if self._as_json:
-            click.echo(verdict.to_json().encode())
+            click.echo(msgspec.json.encode(event))
         else:
-            if not self._statuses:
+            if not self._headed:
                 click.secho(f"{'STATUS':{_STATUS_WIDTH}}  SCORE  FACES   LENGTH  SOURCE", bold=True)
-            click.echo(_row(verdict))
-        self._statuses[verdict.status] += 1
+                self._headed = True
+            click.echo(_row(event))
+        if isinstance(event, Verdict):
+            self._statuses[event.status] += 1
         self.show_progress(0)
         if shares_terminal:
             shares_terminal.start()

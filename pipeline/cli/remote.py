@@ -23,7 +23,9 @@ from facesieve.pipeline.cli.common import (
     together,
 )
 from facesieve.pipeline.cli.output import Printer
-from facesieve.pipeline.media.sources import Upload, file_error, public_name
+from facesieve.pipeline.job import Progress
+from facesieve.pipeline.media.naming import Live, Upload, public_name, scheme_of
+from facesieve.pipeline.media.sources import file_error
 from facesieve.pipeline.verdict import Error, ErrorCode, Model, Status, Verdict
 
 if TYPE_CHECKING:
@@ -66,13 +68,28 @@ def _connected(server: str, token: str | None, tls: bool, **files: Path | None) 
     "--every", type=EVERY, metavar="N", help="Analyse one frame from each run of N.  [default: the service's]"
 )
 @click.option("--faces", type=FACES, help="[default: the service's]")
+@click.option("--live", is_flag=True, help="Follow one live stream, with a verdict on each window.")
 @_connection_options
 def submit(
-    arguments: tuple[str, ...], as_json: bool, evidence: bool, every: int | None, faces: str | None, **connection: Any
+    arguments: tuple[str, ...],
+    as_json: bool,
+    evidence: bool,
+    live: bool,
+    every: int | None,
+    faces: str | None,
+    **connection: Any,
 ) -> None:
     """Have a running service analyse sources. Files and folders are uploaded, and URIs are fetched by the service."""
     sources = expand(arguments)
     options = {"every": every, "faces": faces, "evidence": evidence}
+    if live:
+        if len(sources) != 1 or not (isinstance(sources[0], Upload) or scheme_of(sources[0])):
+            raise click.UsageError("--live takes one URL, or - for standard input")
+        with _connected(**connection) as client, Printer(as_json) as printer:
+            for event in client.events(Live(sources[0]), **options):  # type: ignore[arg-type]
+                if not isinstance(event, Progress):
+                    printer.print(event)
+        sys.exit(printer.exit_code)
     with (
         ThreadPoolExecutor(_CALLS_AT_ONCE) as calls,
         _connected(**connection) as client,

@@ -13,10 +13,11 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 @dataclass(frozen=True)
 class Access:
-    """Local files below `paths`, public hosts, and the private hosts in `hosts`."""
+    """Local files below `paths`, public hosts, the private hosts in `hosts`, and the S3 buckets in `buckets`."""
 
     paths: tuple[Path, ...] = ()
     hosts: tuple[str, ...] = ()  # a name or an address, with or without a port
+    buckets: tuple[str, ...] = ()
 
     def file(self, path: Path) -> Path:
         """The path with `..` and links resolved. The refusal is the same whether or not the file exists."""

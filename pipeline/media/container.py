@@ -25,18 +25,20 @@ _NOT_THE_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails | Dispo
 @contextlib.contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     # A file object without a name: the format is told from the content, whatever the extension says.
-    with io.FileIO(os.open(path, os.O_RDONLY)) as file:
-        options = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
-        try:
-            container = av.open(file, "r", container_options=options, buffer_size=1 << 16)
-        except (av.FFmpegError, OSError) as error:
-            message = "not a video or picture in a known format, or its header is damaged or cut off"
-            raise JobError(ErrorCode.UNREADABLE, message) from error
-        with container:
-            yield container, _main_stream(container)
+    with io.FileIO(os.open(path, os.O_RDONLY)) as file, open_content(file) as container:
+        yield container, main_stream(container)
 
 
-def _main_stream(container: InputContainer) -> av.VideoStream:
+def open_content(file: io.RawIOBase) -> InputContainer:
+    options = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
+    try:
+        return av.open(file, "r", container_options=options, buffer_size=1 << 16)
+    except (av.FFmpegError, OSError) as error:
+        message = "not a video or picture in a known format, or its header is damaged or cut off"
+        raise JobError(ErrorCode.UNREADABLE, message) from error
+
+
+def main_stream(container: InputContainer) -> av.VideoStream:
     videos = [stream for stream in container.streams.video if not stream.disposition & _NOT_THE_VIDEO]
     if not videos:
         raise JobError(ErrorCode.NO_VIDEO, f"the file holds {'only sound' if container.streams.audio else 'no video'}")

@@ -1,7 +1,6 @@
 """Fetching http and https sources. Errors name the host alone, because the rest of a URL may hold a secret."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from urllib.parse import unquote, urljoin
 
@@ -18,23 +17,26 @@ _TIMEOUT = urllib3.Timeout(connect=10, read=30)
 _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 
 
-def download(uri: str, access: Access | None) -> Iterator[bytes]:
-    started = time.monotonic()
+def download(
+    uri: str, access: Access | None, part: range | None = None, visited: list[str] | None = None
+) -> Iterator[bytes]:
+    """The content, or the bytes in `part` of it. `visited` gets each URL that is asked, the last one last."""
     for _ in range(_REDIRECTS + 1):
         url = _parsed(uri)
+        if visited is not None:
+            visited.append(uri)
         try:
-            with _get(url, access) as response:
+            with _get(url, access, part) as response:
                 if location := response.get_redirect_location():
                     uri = urljoin(uri, location)
                     continue
-                if response.status != 200:
+                if response.status != (200 if part is None else 206):
                     code = ErrorCode.NOT_FOUND if response.status in (404, 410) else ErrorCode.DOWNLOAD_FAILED
                     raise JobError(
                         code, f"{url.host} answered HTTP {response.status}", response.status in _PASSING_STATUSES
                     )
                 limits.check(response.length_remaining or 0, limits.SOURCE_BYTES, "bytes in a source")
                 while chunk := response.read1(1 << 20):
-                    limits.check(time.monotonic() - started, limits.DOWNLOAD_SECONDS, "seconds for a download")
                     yield chunk
                 return
         except SSLError as error:
@@ -54,11 +56,13 @@ def _parsed(uri: str) -> Url:
 
 
 @contextlib.contextmanager
-def _get(url: Url, access: Access | None) -> Iterator[urllib3.BaseHTTPResponse]:
+def _get(url: Url, access: Access | None, part: range | None) -> Iterator[urllib3.BaseHTTPResponse]:
     host, secure = str(url.host).strip("[]"), url.scheme == "https"
     port = url.port or (443 if secure else 80)
     headers = urllib3.make_headers(user_agent="facesieve", basic_auth=url.auth and unquote(url.auth))
     headers["Host"] = f"{url.host}:{url.port}" if url.port else str(url.host)
+    if part is not None:
+        headers["Range"] = f"bytes={part.start}-{part.stop - 1}"
     candidates = addresses(host, port, access)
     for address in candidates:
         with (

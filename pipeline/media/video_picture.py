@@ -1,6 +1,7 @@
 """A decoded frame as a `Picture`. Views are cut from its planes, so the whole frame is never converted or turned."""
 
 import re
+from typing import Any
 
 import av
 import cv2
@@ -44,14 +45,31 @@ class VideoPicture:
                 np.asarray(frame.to_ndarray(), np.uint8), shares.scaled(frame.width, frame.height), width, height
             )
         bits = frame.format.components[0].bits
-        views = []
+        views: list[NDArray[Any]] = []
         for plane in frame.planes[:3]:
             pixels = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16).reshape(plane.height, -1)
             # By the subsampling and not by the plane's size, which is rounded up when the frame's is odd.
             size = (frame.width / round(frame.width / plane.width), frame.height / round(frame.height / plane.height))
-            views.append(resample(pixels[:, : plane.width], shares.scaled(*size), width, height))
+            pixels, region = pixels[:, : plane.width], shares.scaled(*size)
+            if not views:
+                combed = frame.interlaced_frame and _is_combed(pixels, region)
+            if combed:  # one field alone: its line n lies where the frame's line 2n does
+                pixels, region = pixels[::2], Region(region.x, (region.y + 0.5) / 2, region.width, region.height / 2)
+            views.append(resample(pixels, region, width, height))
         full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
         return to_rgb(np.asarray(cv2.merge(views), views[0].dtype), bits, frame.colorspace, full_range, frame.color_trc)
+
+
+def _is_combed(luma: NDArray[Any], region: Region) -> bool:
+    """Whether the two fields show different moments here. Where nothing moved, both together hold more detail."""
+    x, y, width, height = (round(value) for value in region)
+    part = luma[max(y, 0) : y + height, max(x, 0) : x + width : max(1, width // 64)]
+    # In a whole picture, lines differ about half as much from their neighbours as from the lines beyond those.
+    return (
+        len(part) > 4
+        and part.size > 0
+        and cv2.norm(part[1:], part[:-1], cv2.NORM_L1) > 0.8 * cv2.norm(part[2:], part[:-2], cv2.NORM_L1)
+    )
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:

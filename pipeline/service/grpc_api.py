@@ -1,35 +1,29 @@
 """The gRPC calls."""
 
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 import grpc
 
-from facesieve.pipeline.analyzer import Analyzer
-from facesieve.pipeline.media.sources import Source, Upload
+from facesieve.pipeline import limits
+from facesieve.pipeline.media.naming import Live, Source, Upload, scheme_of
+from facesieve.pipeline.service.admission import Admission, RefusedError
 from facesieve.pipeline.service.feed import Feed
+from facesieve.pipeline.service.many import ManyJobs
 from facesieve.pipeline.service.messages import Request, event_to_proto, request_of
-from facesieve.pipeline.verdict import ErrorCode, JobError, Verdict
+from facesieve.pipeline.verdict import ErrorCode, JobError
 from facesieve.proto.v1 import facesieve_pb2 as pb
 from facesieve.proto.v1.facesieve_pb2_grpc import FacesieveServiceServicer
 
 MOST_WATCHERS = 64
+Parts = Iterator[pb.UploadRequest] | Iterator[pb.LiveRequest]
 
 
 class Api(FacesieveServiceServicer):
-    def __init__(
-        self,
-        analyzer: Analyzer,
-        capacity: int,
-        feed: Feed,
-        publish: Callable[[Verdict], None],
-        backed_up: Callable[[], bool],
-    ) -> None:
-        self._analyzer, self._feed, self._publish, self._backed_up = analyzer, feed, publish, backed_up
-        self._capacity = capacity
-        self._running = 0
-        self._open = True
-        self._change = threading.Condition()
+    def __init__(self, admission: Admission, feed: Feed) -> None:
+        self._admission, self._feed = admission, feed
         self._watchers = threading.Semaphore(MOST_WATCHERS)
 
     def Analyze(self, request: pb.AnalyzeRequest, context: grpc.ServicerContext) -> Iterator[pb.AnalyzeResponse]:
@@ -39,13 +33,26 @@ class Api(FacesieveServiceServicer):
     def Upload(
         self, request_iterator: Iterator[pb.UploadRequest], context: grpc.ServicerContext
     ) -> Iterator[pb.UploadResponse]:
-        first = next(request_iterator, None)
-        if first is None or not first.HasField("job"):
-            context.abort(grpc.StatusCode.INVALID_ARGUMENT, "an upload begins with a job, and its chunks follow")
-        first.job.uri = first.job.uri or "upload"
-        job = self._valid(first.job, context)
-        upload = Upload(_chunks(request_iterator), job.uri)
+        job = self._first(request_iterator, context)
+        upload = Upload(_chunks(request_iterator, context), job.uri)
         return (pb.UploadResponse(event=event) for event in self._events(upload, job, context))
+
+    def Live(
+        self, request_iterator: Iterator[pb.LiveRequest], context: grpc.ServicerContext
+    ) -> Iterator[pb.LiveResponse]:
+        job = self._first(request_iterator, context)
+        live = Live(job.uri if scheme_of(job.uri) else Upload(_chunks(request_iterator, context), job.uri))
+        return (pb.LiveResponse(event=event) for event in self._events(live, job, context))
+
+    def AnalyzeMany(
+        self, request_iterator: Iterator[pb.AnalyzeManyRequest], context: grpc.ServicerContext
+    ) -> Iterator[pb.AnalyzeManyResponse]:
+        jobs = ManyJobs((request.job for request in request_iterator), self._admission)
+        _when_ended(context, jobs.cancel)
+        try:
+            yield from (pb.AnalyzeManyResponse(id=id, event=event_to_proto(event)) for id, event in jobs)
+        except RefusedError as refusal:
+            context.abort(refusal.code, str(refusal))
 
     def Watch(self, request: pb.WatchRequest, context: grpc.ServicerContext) -> Iterator[pb.WatchResponse]:
         if not self._watchers.acquire(blocking=False):
@@ -61,37 +68,48 @@ class Api(FacesieveServiceServicer):
             if not (request.statuses and response.HasField("verdict")) or response.verdict.status in request.statuses
         )
 
-    def drain(self, patience_seconds: float) -> None:
-        """Refuse new jobs, and wait for those in hand."""
-        with self._change:
-            self._open = False
-            self._change.wait_for(lambda: not self._running, patience_seconds)
+    def _first(self, parts: Parts, context: grpc.ServicerContext) -> Request:
+        with _StallGuard(context) as guard:
+            guard.waiting_since = time.monotonic()
+            first = next(parts, None)
+        if first is None or not first.HasField("job"):
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, "the call begins with a job, and its chunks follow")
+        first.job.uri = first.job.uri or "upload"
+        return self._valid(first.job, context)
 
     def _valid(self, job: pb.Job, context: grpc.ServicerContext) -> Request:
         try:
-            return request_of(job, self._analyzer.options)
+            return request_of(job, self._admission.analyzer.options)
         except JobError as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
 
     def _events(self, source: Source, request: Request, context: grpc.ServicerContext) -> Iterator[pb.Event]:
-        with self._change:
-            if not self._open:
-                context.abort(grpc.StatusCode.UNAVAILABLE, "the service is shutting down")
-            if self._running >= self._capacity:
-                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "the service is full; try again shortly")
-            if self._backed_up():
-                context.abort(grpc.StatusCode.UNAVAILABLE, "verdicts are not reaching Kafka")
-            job = self._analyzer.submit(source, id=request.id, metadata=request.metadata, options=request.options)
-            self._running += 1
-        job.when_done(self._finished)
+        try:
+            job = self._admission.submit(source, request)
+        except RefusedError as refusal:
+            context.abort(refusal.code, str(refusal))
         _when_ended(context, job.cancel)
         return map(event_to_proto, job)
 
-    def _finished(self, verdict: Verdict) -> None:
-        self._publish(verdict)
-        with self._change:
-            self._running -= 1
-            self._change.notify_all()
+
+class _StallGuard:
+    """Cancels a call that has kept us waiting too long for its next part, so that it cannot hold a place for ever."""
+
+    def __init__(self, context: grpc.ServicerContext) -> None:
+        self.waiting_since = math.inf
+        self._context, self._done = context, threading.Event()
+
+    def __enter__(self) -> "_StallGuard":
+        threading.Thread(target=self._watch, name="facesieve-stall", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+
+    def _watch(self) -> None:
+        while not self._done.wait(limits.STALL_SECONDS / 10) and self._context.is_active():
+            if time.monotonic() - self.waiting_since > limits.STALL_SECONDS:
+                self._context.cancel()
 
 
 def _when_ended(context: grpc.ServicerContext, callback: Callable[[], None]) -> None:
@@ -100,11 +118,16 @@ def _when_ended(context: grpc.ServicerContext, callback: Callable[[], None]) -> 
         callback()
 
 
-def _chunks(requests: Iterator[pb.UploadRequest]) -> Iterator[bytes]:
+def _chunks(parts: Parts, context: grpc.ServicerContext) -> Iterator[bytes]:
     try:
-        for request in requests:
-            if request.HasField("job"):
-                raise JobError(ErrorCode.INVALID_JOB, "an upload holds one job, and this one held a second")
-            yield request.chunk
+        with _StallGuard(context) as guard:
+            guard.waiting_since = time.monotonic()
+            for part in parts:
+                if part.HasField("job"):
+                    raise JobError(ErrorCode.INVALID_JOB, "the call holds one job, and this one held a second")
+                if part.chunk:
+                    guard.waiting_since = math.inf
+                    yield part.chunk
+                    guard.waiting_since = time.monotonic()
     except grpc.RpcError:
         raise JobError(ErrorCode.CANCELLED, "the upload was broken off") from None

@@ -1,11 +1,7 @@
-"""Where the gRPC API listens, and who may call it."""
+"""The gRPC server, with its token check, health and reflection."""
 
-import hmac
-import ipaddress
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import grpc
@@ -13,6 +9,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from facesieve.pipeline.service.grpc_api import MOST_WATCHERS, Api
+from facesieve.pipeline.service.listening import Listening
 from facesieve.proto.v1 import facesieve_pb2 as pb
 from facesieve.proto.v1.facesieve_pb2_grpc import add_FacesieveServiceServicer_to_server
 
@@ -27,42 +24,15 @@ _OPTIONS = (
 )
 
 
-@dataclass(frozen=True)
-class GrpcSettings:
-    address: str
-    token: str | None = field(default=None, repr=False)
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    tls_client_ca: Path | None = None
-
-    def __post_init__(self) -> None:
-        host, _, port = self.address.rpartition(":")
-        if not host or not port.isdecimal() or int(port) > 65535:
-            raise ValueError(f"--grpc takes HOST:PORT, not {self.address}")
-        if bool(self.tls_cert) != bool(self.tls_key) or (self.tls_client_ca and not self.tls_cert):
-            raise ValueError("TLS needs both --tls-cert and --tls-key")
-        if not (_is_loopback(host) or self.token or self.tls_client_ca):
-            raise ValueError(f"listening on {host}, beyond this machine, needs FACESIEVE_TOKEN or --tls-client-ca")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
-
-
 class _TokenCheck(grpc.ServerInterceptor):
     """Health checks pass without the token, because orchestrators' probes cannot send one."""
 
-    def __init__(self, token: str) -> None:
-        self._expected = f"Bearer {token}".encode()
+    def __init__(self, listening: Listening) -> None:
+        self._listening = listening
 
     def intercept_service(self, continuation: Callable[..., Any], handler_call_details: Any) -> Any:
-        given = str(dict(handler_call_details.invocation_metadata).get("authorization", "")).encode()
-        if handler_call_details.method.startswith(f"/{health.SERVICE_NAME}/") or hmac.compare_digest(
-            given, self._expected
-        ):
+        given = str(dict(handler_call_details.invocation_metadata).get("authorization", ""))
+        if handler_call_details.method.startswith(f"/{health.SERVICE_NAME}/") or self._listening.admits(given):
             return continuation(handler_call_details)
         return grpc.stream_stream_rpc_method_handler(
             lambda _, context: context.abort(grpc.StatusCode.UNAUTHENTICATED, "the token is missing or wrong")
@@ -72,11 +42,11 @@ class _TokenCheck(grpc.ServerInterceptor):
 class GrpcServer:
     """Binds its port at once, and answers from `start` on."""
 
-    def __init__(self, settings: GrpcSettings, most_jobs: int) -> None:
+    def __init__(self, settings: Listening, most_jobs: int) -> None:
         calls = most_jobs + MOST_WATCHERS + 32
         self._server = grpc.server(
             ThreadPoolExecutor(calls, "facesieve-grpc"),
-            interceptors=[_TokenCheck(settings.token)] if settings.token else None,
+            interceptors=[_TokenCheck(settings)] if settings.token else None,
             options=_OPTIONS,
             maximum_concurrent_rpcs=calls,
         )
@@ -84,20 +54,20 @@ class GrpcServer:
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection([_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server)
         try:
-            self.address = f"{settings.address.rpartition(':')[0]}:{self._bind(settings)}"
+            self.address = f"{settings.grpc.rpartition(':')[0]}:{self._bind(settings)}"
         except RuntimeError as error:
             causes = "the address is in use or not this machine's" + (
                 ", or the TLS files are not valid" if settings.tls_cert else ""
             )
-            raise OSError(f"cannot listen on {settings.address}: {causes}") from error
+            raise OSError(f"cannot listen on {settings.grpc}: {causes}") from error
 
-    def _bind(self, settings: GrpcSettings) -> int:
+    def _bind(self, settings: Listening) -> int:
         if not (settings.tls_key and settings.tls_cert):
-            return self._server.add_insecure_port(settings.address)
+            return self._server.add_insecure_port(settings.grpc)
         client_ca = settings.tls_client_ca.read_bytes() if settings.tls_client_ca else None
         pair = (settings.tls_key.read_bytes(), settings.tls_cert.read_bytes())
         return self._server.add_secure_port(
-            settings.address, grpc.ssl_server_credentials([pair], client_ca, client_ca is not None)
+            settings.grpc, grpc.ssl_server_credentials([pair], client_ca, client_ca is not None)
         )
 
     def start(self, api: Api) -> None:

@@ -16,6 +16,7 @@ from facesieve.pipeline.analyzer import Analyzer
 from facesieve.pipeline.service.kafka_settings import DEAD_LETTERS, JOBS, KafkaSettings
 from facesieve.pipeline.service.ledger import Ledger
 from facesieve.pipeline.service.messages import read_kafka_job, request_of, to_plain
+from facesieve.pipeline.service.metrics import Metrics
 from facesieve.pipeline.service.outbox import Outbox
 from facesieve.pipeline.verdict import SCHEMA_VERSION, Error, ErrorCode, JobError, Verdict
 from facesieve.proto.v1 import facesieve_pb2 as pb
@@ -29,8 +30,16 @@ Publish = Callable[[Verdict, Callable[[], object]], None]
 
 class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
-        self, settings: KafkaSettings, analyzer: Analyzer, capacity: int, outbox: Outbox, publish: Publish
+        self,
+        settings: KafkaSettings,
+        analyzer: Analyzer,
+        capacity: int,
+        outbox: Outbox,
+        publish: Publish,
+        metrics: Metrics,
     ) -> None:
+        self._lag: dict[int, int] = {}
+        self._dead_letters = metrics.dead_letters
         self._analyzer, self._capacity, self._outbox, self._publish = analyzer, capacity, outbox, publish
         self._ledgers: dict[TopicPartition, Ledger] = {}
         self._change = threading.Condition()
@@ -38,6 +47,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         self._next_commit = 0.0
         self._consumer = KafkaConsumer(**settings.of(KafkaConsumer))
         self._consumer.subscribe([JOBS], listener=self)
+        metrics.jobs_in_hand["kafka"], metrics.lag = self._in_hand, lambda: self._lag
 
     def drain(self, patience_seconds: float) -> None:
         """Take no more jobs. `run` returns when those in hand are answered, or after this long."""
@@ -87,9 +97,20 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         for partition, records in consumer.poll(_POLL_MS if room else 0, max(room, 1)).items():
             for record in records:
                 self._take(partition, record)
-        if time.monotonic() >= self._next_commit and (offsets := self._uncommitted()):
+        if time.monotonic() >= self._next_commit:
             self._next_commit = time.monotonic() + _COMMIT_SECONDS
-            consumer.commit_async(offsets, self._committed)
+            if offsets := self._uncommitted():
+                consumer.commit_async(offsets, self._committed)
+            self._measure_lag()
+
+    def _measure_lag(self) -> None:
+        """As of each partition's last fetch."""
+        with self._change:
+            answered = {partition: ledger.committable for partition, ledger in self._ledgers.items()}
+        self._lag = {
+            partition.partition: max(0, (self._consumer.highwater(partition) or 0) - answered[partition])
+            for partition in answered.keys() & self._consumer.assignment()
+        }
 
     def _take(self, partition: TopicPartition, record: Any) -> None:
         with self._change:
@@ -116,7 +137,9 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _reject(self, record: Any, message: pb.Job, error: Error, answered: Callable[[], object]) -> None:
         id = message.id if 0 < len(message.id.encode()) <= limits.ID_BYTES else None
-        log.warning("dead letter at offset %d of partition %d: %s", record.offset, record.partition, error.message)
+        place = f"offset {record.offset} of partition {record.partition}"
+        log.warning("dead letter at %s: %s", place, error.message, extra={"job": id})
+        self._dead_letters.inc()
         letter = pb.DeadLetter(
             schema_version=SCHEMA_VERSION,
             reason=error.message,

@@ -30,7 +30,12 @@ class KafkaSettings:
     servers: str  # HOST:PORT[,HOST:PORT...]
     group: str = "facesieve"
     start_from: Literal["earliest", "latest"] = "earliest"
+    osprey_topic: str | None = None
     options: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def topics(self) -> list[str]:
+        return [JOBS, VERDICTS, DEAD_LETTERS, *filter(None, [self.osprey_topic])]
 
     def of(self, client: Any) -> dict[str, Any]:
         servers = [server.strip() for server in self.servers.split(",")]

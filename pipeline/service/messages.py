@@ -1,5 +1,6 @@
 """Between the protobuf types and the pipeline's own. The fields have the same names, so the schema drives it."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from google.protobuf.message import Message
 
 from facesieve.pipeline import limits
 from facesieve.pipeline.job import Event, Progress, Window
-from facesieve.pipeline.media.sources import is_uri
+from facesieve.pipeline.media.naming import scheme_of
 from facesieve.pipeline.options import Options
 from facesieve.pipeline.verdict import ErrorCode, JobError, Status, Verdict
 from facesieve.proto.v1 import facesieve_pb2 as pb
@@ -74,6 +75,13 @@ def event_of(message: pb.Event) -> Event:
     return msgspec.convert(fields, _EVENTS[name])
 
 
+def osprey_action(verdict: Verdict) -> bytes:
+    """Osprey wants a whole number for an id. Ours comes from the job's id, so a repeated job keeps it."""
+    number = int.from_bytes(hashlib.sha256(verdict.id.encode()).digest()[:8]) >> 1
+    action = {"action_id": number, "action_name": "facesieve_verdict", "data": verdict}
+    return msgspec.json.encode({"send_time": verdict.analyzed_at, "data": action})
+
+
 @dataclass(frozen=True)
 class Request:
     id: str
@@ -105,7 +113,7 @@ def read_kafka_job(value: bytes | None, job: pb.Job) -> None:
         raise JobError(ErrorCode.INVALID_JOB, "the message is not UTF-8 text") from None
     except (ValueError, RecursionError) as error:
         raise JobError(ErrorCode.INVALID_JOB, f"the message is not valid JSON: {error}") from None
-    if isinstance(fields, str) and (is_uri(fields) or fields.startswith("/")) and "\n" not in fields:
+    if isinstance(fields, str) and (scheme_of(fields) or fields.startswith("/")) and "\n" not in fields:
         fields = {"uri": fields}
     if not isinstance(fields, dict):
         raise JobError(
@@ -114,7 +122,7 @@ def read_kafka_job(value: bytes | None, job: pb.Job) -> None:
         )
     if type(fields.get("id")) is int:
         fields["id"] = str(fields["id"])
-    # One field at a time and the id first, so that a bad job can still be answered. Other fields are the producer's own.
+    # One field at a time and the id first, so that a bad job can still be answered. Other fields are ignored.
     for name, expected in _JOB_FIELDS.items():
         try:
             json_format.ParseDict({name: fields.get(name)}, job)

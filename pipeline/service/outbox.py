@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError
 
-from facesieve.pipeline.service.kafka_settings import DEAD_LETTERS, JOBS, VERDICTS, KafkaSettings
+from facesieve.pipeline.service.kafka_settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Outbox:
         except (KafkaError, OSError, ValueError, AssertionError) as error:
             raise KafkaUnavailableError(f"cannot connect to Kafka at {settings.servers}: {error}") from error
         _create_topics(settings)
-        for topic in (JOBS, VERDICTS, DEAD_LETTERS):
+        for topic in settings.topics:
             try:
                 self._producer.partitions_for(topic)
             except KafkaError as error:
@@ -90,7 +90,7 @@ class Outbox:
 def _create_topics(settings: KafkaSettings) -> None:
     try:
         with contextlib.closing(KafkaAdminClient(**settings.of(KafkaAdminClient))) as admin:
-            if missing := {JOBS, VERDICTS, DEAD_LETTERS} - set(admin.list_topics()):
+            if missing := set(settings.topics) - set(admin.list_topics()):
                 admin.create_topics({topic: {"num_partitions": _NEW_TOPIC_PARTITIONS} for topic in missing}, 5000)
     except KafkaError as error:  # the broker may still make them on first use
         log.debug("could not create topics: %s", error)

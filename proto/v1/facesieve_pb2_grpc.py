@@ -44,6 +44,16 @@ class FacesieveServiceStub:
                 request_serializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.UploadRequest.SerializeToString,
                 response_deserializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.UploadResponse.FromString,
                 _registered_method=True)
+        self.AnalyzeMany = channel.stream_stream(
+                '/facesieve.v1.FacesieveService/AnalyzeMany',
+                request_serializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.AnalyzeManyRequest.SerializeToString,
+                response_deserializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.AnalyzeManyResponse.FromString,
+                _registered_method=True)
+        self.Live = channel.stream_stream(
+                '/facesieve.v1.FacesieveService/Live',
+                request_serializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.LiveRequest.SerializeToString,
+                response_deserializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.LiveResponse.FromString,
+                _registered_method=True)
         self.Watch = channel.unary_stream(
                 '/facesieve.v1.FacesieveService/Watch',
                 request_serializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.WatchRequest.SerializeToString,
@@ -68,6 +78,22 @@ class FacesieveServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AnalyzeMany(self, request_iterator, context):
+        """Analyse many URIs over one call. Events of different jobs interleave. Requests are read as there is room for them,
+        and one that is not valid gets an error verdict.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Live(self, request_iterator, context):
+        """Analyse a live stream, with a verdict on each window. First a job. Its uri is an HLS, RTSP or HTTP URL, or else
+        only a name, and then MPEG-TS or fragmented MP4 follows in chunks. The verdict on the whole comes when it ends.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Watch(self, request, context):
         """Follow the verdicts of this instance as they come, those on Kafka's jobs too.
         """
@@ -87,6 +113,16 @@ def add_FacesieveServiceServicer_to_server(servicer, server):
                     servicer.Upload,
                     request_deserializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.UploadRequest.FromString,
                     response_serializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.UploadResponse.SerializeToString,
+            ),
+            'AnalyzeMany': grpc.stream_stream_rpc_method_handler(
+                    servicer.AnalyzeMany,
+                    request_deserializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.AnalyzeManyRequest.FromString,
+                    response_serializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.AnalyzeManyResponse.SerializeToString,
+            ),
+            'Live': grpc.stream_stream_rpc_method_handler(
+                    servicer.Live,
+                    request_deserializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.LiveRequest.FromString,
+                    response_serializer=facesieve_dot_proto_dot_v1_dot_facesieve__pb2.LiveResponse.SerializeToString,
             ),
             'Watch': grpc.unary_stream_rpc_method_handler(
                     servicer.Watch,
@@ -148,6 +184,60 @@ class FacesieveService:
             '/facesieve.v1.FacesieveService/Upload',
             facesieve_dot_proto_dot_v1_dot_facesieve__pb2.UploadRequest.SerializeToString,
             facesieve_dot_proto_dot_v1_dot_facesieve__pb2.UploadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AnalyzeMany(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/facesieve.v1.FacesieveService/AnalyzeMany',
+            facesieve_dot_proto_dot_v1_dot_facesieve__pb2.AnalyzeManyRequest.SerializeToString,
+            facesieve_dot_proto_dot_v1_dot_facesieve__pb2.AnalyzeManyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Live(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/facesieve.v1.FacesieveService/Live',
+            facesieve_dot_proto_dot_v1_dot_facesieve__pb2.LiveRequest.SerializeToString,
+            facesieve_dot_proto_dot_v1_dot_facesieve__pb2.LiveResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,14 @@ class FacesieveServiceStub:
     """Analyse a URI. The last event is the verdict. A source that cannot be read gets an error verdict, not an RPC error."""
     Upload: _grpc.StreamStreamMultiCallable[_facesieve_pb2.UploadRequest, _facesieve_pb2.UploadResponse]
     """Analyse a file that the client sends: first a job, whose uri is only a name, then the content in chunks."""
+    AnalyzeMany: _grpc.StreamStreamMultiCallable[_facesieve_pb2.AnalyzeManyRequest, _facesieve_pb2.AnalyzeManyResponse]
+    """Analyse many URIs over one call. Events of different jobs interleave. Requests are read as there is room for them,
+    and one that is not valid gets an error verdict.
+    """
+    Live: _grpc.StreamStreamMultiCallable[_facesieve_pb2.LiveRequest, _facesieve_pb2.LiveResponse]
+    """Analyse a live stream, with a verdict on each window. First a job. Its uri is an HLS, RTSP or HTTP URL, or else
+    only a name, and then MPEG-TS or fragmented MP4 follows in chunks. The verdict on the whole comes when it ends.
+    """
     Watch: _grpc.UnaryStreamMultiCallable[_facesieve_pb2.WatchRequest, _facesieve_pb2.WatchResponse]
     """Follow the verdicts of this instance as they come, those on Kafka's jobs too."""
 
@@ -47,6 +55,14 @@ class FacesieveServiceAsyncStub(FacesieveServiceStub):
     """Analyse a URI. The last event is the verdict. A source that cannot be read gets an error verdict, not an RPC error."""
     Upload: _aio.StreamStreamMultiCallable[_facesieve_pb2.UploadRequest, _facesieve_pb2.UploadResponse]  # type: ignore[assignment]
     """Analyse a file that the client sends: first a job, whose uri is only a name, then the content in chunks."""
+    AnalyzeMany: _aio.StreamStreamMultiCallable[_facesieve_pb2.AnalyzeManyRequest, _facesieve_pb2.AnalyzeManyResponse]  # type: ignore[assignment]
+    """Analyse many URIs over one call. Events of different jobs interleave. Requests are read as there is room for them,
+    and one that is not valid gets an error verdict.
+    """
+    Live: _aio.StreamStreamMultiCallable[_facesieve_pb2.LiveRequest, _facesieve_pb2.LiveResponse]  # type: ignore[assignment]
+    """Analyse a live stream, with a verdict on each window. First a job. Its uri is an HLS, RTSP or HTTP URL, or else
+    only a name, and then MPEG-TS or fragmented MP4 follows in chunks. The verdict on the whole comes when it ends.
+    """
     Watch: _aio.UnaryStreamMultiCallable[_facesieve_pb2.WatchRequest, _facesieve_pb2.WatchResponse]  # type: ignore[assignment]
     """Follow the verdicts of this instance as they come, those on Kafka's jobs too."""
 
@@ -66,6 +82,26 @@ class FacesieveServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_facesieve_pb2.UploadResponse], _abc.AsyncIterator[_facesieve_pb2.UploadResponse]]:
         """Analyse a file that the client sends: first a job, whose uri is only a name, then the content in chunks."""
+
+    @_abc_1.abstractmethod
+    def AnalyzeMany(
+        self,
+        request_iterator: _MaybeAsyncIterator[_facesieve_pb2.AnalyzeManyRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_facesieve_pb2.AnalyzeManyResponse], _abc.AsyncIterator[_facesieve_pb2.AnalyzeManyResponse]]:
+        """Analyse many URIs over one call. Events of different jobs interleave. Requests are read as there is room for them,
+        and one that is not valid gets an error verdict.
+        """
+
+    @_abc_1.abstractmethod
+    def Live(
+        self,
+        request_iterator: _MaybeAsyncIterator[_facesieve_pb2.LiveRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_facesieve_pb2.LiveResponse], _abc.AsyncIterator[_facesieve_pb2.LiveResponse]]:
+        """Analyse a live stream, with a verdict on each window. First a job. Its uri is an HLS, RTSP or HTTP URL, or else
+        only a name, and then MPEG-TS or fragmented MP4 follows in chunks. The verdict on the whole comes when it ends.
+        """
 
     @_abc_1.abstractmethod
     def Watch(
