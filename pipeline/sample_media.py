@@ -50,8 +50,8 @@ def filmed(image: Image, frames: int, width: int = 640, height: int = 360) -> It
 
 
 def faceless() -> Image:
-    """The portrait's lower right corner, with the model of a space shuttle and a helmet."""
-    return resample(portrait(), Region(290, 200, 220, 220), 512, 512)
+    """The portrait's upper right corner, with the model of a space shuttle."""
+    return resample(portrait(), Region(310, 10, 200, 200), 512, 512)
 
 
 def write_video(path: Path, frames: Iterable[Image], options: dict[str, str] | None = None) -> Path:

@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 
 from facesieve.engines.bundle import Bundle, ClassifierManifest, DetectorManifest
 from facesieve.engines.classifier import Classifier
-from facesieve.engines.detector import YoloDetector
+from facesieve.engines.detector import Detections, YoloDetector
 from facesieve.engines.picture import Picture
 from facesieve.kernels.boxes import Region, areas
 from facesieve.kernels.resample import resample
+from facesieve.kernels.sharpness import sharpness
 from facesieve.pipeline.linking import THUMBNAIL_SIDE, Linker
 from facesieve.pipeline.media.decode import SpanDecoder
 from facesieve.pipeline.options import Options
 from facesieve.pipeline.sightings import SeenFrame, SeenSpan, Sighting
+from facesieve.pipeline.stopwatch import Stopwatch
 
 REVIEW_ONE_IN = 8
 # Crops wait to be scored for at most this many frames or faces, so memory does not depend on a span's length.
@@ -41,21 +43,27 @@ class SpanAnalyst:
         self.precisions = "+".join(c.engine.precision for c in (self._scorer, self._reviewer) if c)
 
     def __call__(self, decoder: SpanDecoder, options: Options) -> SeenSpan:
-        seen, scored = SeenSpan(), 0
+        seen, scored, clock = SeenSpan(), 0, Stopwatch()
         held: dict[int, _Held] = {}
         for seconds, picture in decoder:
+            clock.lap("decode")
             if not seen.frames:
                 seen.width, seen.height = picture.width, picture.height
-            seen.frames.append(self._find(seconds, picture, options, held))
+            found = self._detect(picture)
+            clock.lap("detect")
+            seen.frames.append(self._cut(seconds, picture, found, options, held))
+            clock.lap("crop")
             if len(seen.frames) - scored >= _HELD_FRAMES or len(held) >= _HELD_FACES:
-                self._score(seen.frames[scored:], held, options, decoder.alive)
+                self._score(seen.frames[scored:], held, options, decoder.alive, clock)
                 scored = len(seen.frames)
-        self._score(seen.frames[scored:], held, options, decoder.alive)
-        seen.intact = decoder.intact
+        clock.lap("decode")
+        self._score(seen.frames[scored:], held, options, decoder.alive, clock)
+        seen.intact, seen.stage_seconds = decoder.intact, dict(clock.seconds)
         return seen
 
-    def _find(self, seconds: float, picture: Picture, options: Options, held: dict[int, _Held]) -> SeenFrame:
-        found = self._detect(picture)
+    def _cut(
+        self, seconds: float, picture: Picture, found: Detections, options: Options, held: dict[int, _Held]
+    ) -> SeenFrame:
         indices = range(len(found.boxes))
         if options.faces == "largest" and len(indices):
             sizes = areas(found.boxes)
@@ -75,7 +83,12 @@ class SpanAnalyst:
         return SeenFrame(seconds, thumbnail.tobytes(), faces)
 
     def _score(
-        self, frames: list[SeenFrame], held: dict[int, _Held], options: Options, alive: Callable[[], None]
+        self,
+        frames: list[SeenFrame],
+        held: dict[int, _Held],
+        options: Options,
+        alive: Callable[[], None],
+        clock: Stopwatch,
     ) -> None:
         linker = Linker()
         for frame in frames:
@@ -90,17 +103,21 @@ class SpanAnalyst:
             logits = self._scorer([crop.crop for crop in crops])
             for face, logit in zip(track, logits.tolist(), strict=True):
                 face.scored = logit
-            if self._reviewer:
-                picks = review_picks(logits)
-                for index, logit in zip(picks, self._reviewer([crops[i].review_crop for i in picks]), strict=True):
-                    track[index].reviewed = float(logit)
-            if options.evidence:
-                suspect = int(logits.argmax())
-                bgr = cv2.cvtColor(crops[suspect].review_crop, cv2.COLOR_RGB2BGR)
-                track[suspect].jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+            clock.lap("score")
+            for index in review_picks(logits):
+                self._review(track[index], crops[index].review_crop, options.evidence)
+            clock.lap("review")
         for frame in frames:
             frame.faces = [face for face in frame.faces if id(face) in held]
         held.clear()
+
+    def _review(self, face: Sighting, crop: NDArray[np.uint8], evidence: bool) -> None:
+        face.sharpness = sharpness(crop)
+        if self._reviewer:
+            face.reviewed = float(self._reviewer([crop])[0])
+        if evidence:
+            bgr = cv2.cvtColor(crop, cv2.COLOR_RGB2BGR)
+            face.jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
 def review_picks(logits: NDArray[np.float32]) -> list[int]:

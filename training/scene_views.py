@@ -28,6 +28,8 @@ def scene_view(scene: Scene, backdrop: Scene, size: int, rng: np.random.Generato
         view = Scene(
             np.full((size, size, 3), rng.choice([0, rng.integers(256)]), np.uint8), np.empty((0, 5), np.float32)
         )
+    elif rng.random() < 0.4:  # out of focus, where any blob would otherwise pass for a large, soft face
+        view = Scene(blur(view.image, rng.uniform(1, 5)), view.boxes * np.array([1, 1, 1, 1, 0], np.float32))
     view = _place(scene, size, rng, view)
     image, boxes = view.image, view.boxes
     if rng.random() < 0.3:
@@ -47,14 +49,14 @@ def scene_view(scene: Scene, backdrop: Scene, size: int, rng: np.random.Generato
 def _place(scene: Scene, size: int, rng: np.random.Generator, under: Scene | None) -> Scene:
     height, width = scene.image.shape[:2]
     faces = scene.boxes[(scene.boxes[:, 4] > 0) & (scene.boxes[:, 3] > 12)]
-    if len(faces) and rng.random() < 0.9:
+    if len(faces) and rng.random() < 0.85:
         x, y, face_width, face_height, _ = (float(value) for value in faces[rng.integers(len(faces))])
         wanted = np.exp(rng.uniform(np.log(13), np.log(size * 1.1)))
         scale = min(wanted / face_height, rng.uniform(1.2, 2.5))
         reach = max(size - face_height * scale * 0.7, size * 0.15) / scale / 2
         centre = np.array([x + face_width / 2, y + face_height / 2]) + rng.uniform(-reach, reach, 2)
     else:
-        scale = size / min(width, height) * rng.uniform(0.7, 2.0)
+        scale = size / min(width, height) * 0.7 * 14 ** rng.random()
         centre = rng.uniform(0.3, 0.7, 2) * (width, height)
     scales = scale * np.array([rng.uniform(0.9, 1.1), 1])
     origin = centre - size / 2 / scales

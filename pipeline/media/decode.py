@@ -39,9 +39,9 @@ class SpanDecoder:
             aspect = float(stream.sample_aspect_ratio or 1)
             span, delivered = self._span, 0
             for frame in self._frames(stream.codec_context, packets):
+                self.intact &= not frame.is_corrupt
                 if frame.pts is not None and span.wanted[frame.pts]:
                     delivered += 1
-                    self.intact &= not frame.is_corrupt
                     limits.check(frame.width * frame.height, limits.VIDEO_PIXELS, "pixels in a frame")
                     yield float(span.packets["seconds"][frame.pts]), VideoPicture(frame, aspect)
             # Not every packet is a frame: it may be a second field, or a reference that is never shown.
@@ -71,8 +71,10 @@ class SpanDecoder:
     def _frames(self, decoder: av.VideoCodecContext, packets: Packets) -> Iterator[av.VideoFrame]:
         """Frames in showing order, each with its packet's place in the span as its `pts`."""
         decoder.thread_count = 1
-        # Without `explode`, a decoder paints over damage and says nothing.
-        decoder.options = {"err_detect": "explode", "max_pixels": str(2 * limits.VIDEO_PIXELS)}
+        # Without `explode`, most decoders paint over damage and say nothing. H.264's marks the frame instead, and with
+        # `explode` would also object to starting in an open GOP.
+        strictness = {} if decoder.name == "h264" else {"err_detect": "explode"}
+        decoder.options = {**strictness, "max_pixels": str(2 * limits.VIDEO_PIXELS)}
         needed, wanted = self._span.needed.tolist(), self._span.wanted.tolist()
         for index, packet in enumerate(itertools.islice(packets, len(needed))):
             self.alive()

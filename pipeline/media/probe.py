@@ -26,6 +26,8 @@ def probe(path: Path, every: int, alive: Callable[[], None] = lambda: None) -> P
         reader = _PacketReader(container, stream)
         packets = np.fromiter(reader.rows(alive), PACKET)
         complete = reader.intact and reader.reached_stated_end()
+        if container.format.name == "mpegts":  # it states no length, but comes in whole packets of one of these sizes
+            complete &= any(path.stat().st_size % size == 0 for size in (188, 192, 204))
     shown = packets["shown"]
     if not shown.any():
         raise JobError(ErrorCode.UNREADABLE, "the file holds no frames, or is cut off before the first")

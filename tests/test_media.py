@@ -1,0 +1,226 @@
+"""The same scene gives the same faces, places, times and score, however it was saved."""
+
+import io
+import shutil
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+import pytest
+from encoding import H264, as_hdr, cover_art, encode, sound
+from PIL import Image
+from pillow_heif import from_pillow
+
+from facesieve.kernels.boxes import Region
+from facesieve.pipeline import Options
+from facesieve.pipeline.media.decode import SpanDecoder
+from facesieve.pipeline.media.probe import probe
+from facesieve.pipeline.sample_media import RATE, filmed, portrait
+
+WIDTH, HEIGHT = 640, 360
+SCENE = list(filmed(portrait(), 30, WIDTH, HEIGHT))
+HEVC = {"crf": "12", "preset": "ultrafast", "x265-params": "log-level=none:pools=none"}
+VPX = {"crf": "10", "b": "8M", "deadline": "realtime", "cpu-used": "8"}
+FINE = {"qmin": "1", "qmax": "2"}
+
+
+def saved(*arguments, images=SCENE, **settings):
+    return lambda path: encode(path, images, *arguments, **settings)
+
+
+def turned(degrees, mirrored=False):
+    images = [np.rot90(image[:, ::-1] if mirrored else image, -degrees // 90) for image in SCENE]
+    return saved(images=images, prepare=lambda stream: stream.set_display_rotation(degrees, hflip=mirrored))
+
+
+def setting(**values):
+    return lambda stream: [setattr(stream.codec_context, name, value) for name, value in values.items()]
+
+
+def hdr(transfer):
+    def write(path):
+        images, tags = [as_hdr(image, transfer) for image in SCENE], setting(color_trc=transfer, color_primaries=9)
+        encode(path, images, "libx265", HEVC, pixels="yuv420p10le", matrix="BT2020", prepare=tags)
+
+    return write
+
+
+def interlaced(path):
+    images = [image.copy() for image in SCENE]
+    for image in images:
+        image[1::2] = np.roll(image[1::2], 3, axis=1)
+    encode(path, images, options={**H264, "flags": "+ildct+ilme", "x264-params": "tff=1"})
+
+
+def size_changes(path):
+    larger = [cv2.resize(image, (960, 540), interpolation=cv2.INTER_CUBIC) for image in SCENE[15:]]
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", RATE)
+        for images, start in ((SCENE[:15], 0), (larger, 15)):
+            part = encode(io.BytesIO(), images, format="mpegts", times=range(30 + start, 45 + start))
+            with av.open(io.BytesIO(part.getvalue())) as source:
+                for packet in filter(lambda packet: packet.size, source.demux()):
+                    packet.stream = stream
+                    container.mux(packet)
+
+
+def gif(path):
+    first, *rest = map(Image.fromarray, SCENE[::3])
+    first.save(path, save_all=True, append_images=rest, duration=100)
+
+
+UNEVEN = [0, 1, 2, 3, 4, 5, 9, 10, 14, 18, 19, 20, 21, 22, 23, 27, 29]
+VIDEOS = {
+    **{f"h264.{suffix}": saved() for suffix in ("mov", "mkv", "avi", "ts", "3gp", "flv")},
+    "hevc.mp4": saved("libx265", HEVC),
+    "vp8.webm": saved("libvpx", VPX),
+    "vp9.webm": saved("libvpx-vp9", VPX),
+    "av1.mp4": saved("libsvtav1", {"crf": "10", "preset": "12"}),
+    "mpeg4.avi": saved("mpeg4", FINE),
+    "mjpeg.avi": saved("mjpeg", FINE, pixels="yuvj420p", full_range=True),
+    "prores.mov": saved("prores", {}, pixels="yuv422p10le"),
+    "moving.gif": gif,
+    **{f"turned-{degrees}.mp4": turned(degrees) for degrees in (90, 180, 270)},
+    "mirrored.mp4": turned(0, mirrored=True),
+    "turned-and-mirrored.mp4": turned(90, mirrored=True),
+    "wide-pixels.mp4": saved(
+        images=[cv2.resize(image, (480, HEIGHT), interpolation=cv2.INTER_LANCZOS4) for image in SCENE],
+        prepare=setting(sample_aspect_ratio=Fraction(4, 3)),
+    ),
+    "odd-size.webm": saved("libvpx-vp9", VPX, images=[image[:-1, :-1] for image in SCENE]),
+    "interlaced.ts": interlaced,
+    "full-range.mp4": saved(full_range=True),
+    "bt709.mp4": saved(matrix="ITU709"),
+    "ten-bit.mp4": saved(pixels="yuv420p10le"),
+    "hlg.mov": hdr(18),
+    "pq.mp4": hdr(16),
+    "variable-rate.mp4": saved(images=[SCENE[index] for index in UNEVEN], times=UNEVEN),
+    "late-start.mkv": saved(times=range(300, 330)),
+    "edit-list.mp4": saved(images=[np.zeros_like(SCENE[0])] * 10 + SCENE, times=range(-10, 30)),
+    "browser.webm": saved("libvpx", VPX, muxing={"live": "1"}),
+    "fragmented.mp4": saved(muxing={"movflags": "frag_keyframe+empty_moov"}),
+    "open-gop.mp4": saved(options={**H264, "x264-params": "open-gop=1:keyint=8:b-adapt=0"}),
+    "size-changes.ts": size_changes,
+    "cover-art.mp4": saved(before=cover_art),
+    "sound-first.mp4": saved(before=sound),
+    "two-frames.mp4": saved(images=SCENE[:2]),
+}
+# These hold less of the scene than the others: 256 colours, or half of the lines.
+LOSSY = {"moving.gif", "interlaced.ts"}
+# AVI keeps no times of showing, so reordered frames are a little off. The other two were moved by a pixel or so.
+FRAMES_OFF = {"h264.avi": 3.1, "interlaced.ts": 2.5, "odd-size.webm": 1.1}
+
+
+def box_of(face):
+    return np.array([face.box.x, face.box.y, face.box.width, face.box.height])
+
+
+@pytest.fixture(scope="module")
+def plain(analyzer, tmp_path_factory):
+    path = encode(tmp_path_factory.mktemp("plain") / "plain.mp4", SCENE)
+    every_frame = analyzer.analyze(path, options=Options(every=1))
+    return path, analyzer.analyze(path), [box_of(face) for face in every_frame.tracks[0].faces]
+
+
+@pytest.mark.parametrize("name", VIDEOS)
+def test_a_video_however_it_was_saved(name, analyzer, plain, tmp_path):
+    _, expected, boxes = plain
+    VIDEOS[name](tmp_path / name)
+    verdict = analyzer.analyze(tmp_path / name)
+    assert verdict.complete, verdict
+    assert abs(verdict.width - WIDTH) <= 1 and abs(verdict.height - HEIGHT) <= 1
+    (track,) = verdict.tracks
+    assert len(track.faces) == verdict.frames_analyzed == -(-verdict.frames_total // 5)
+    for face in track.faces:
+        assert abs(box_of(face) - boxes[round(face.time_seconds * RATE)]).max() <= 10
+    assert verdict.score == pytest.approx(expected.score, abs=0.3 if name in LOSSY else 0.1)
+
+
+@pytest.mark.parametrize("name", VIDEOS)
+def test_decoded_pixels_are_the_scenes_at_that_time(name, tmp_path):
+    VIDEOS[name](tmp_path / name)
+    (span,) = probe(tmp_path / name, 5).spans
+    pictures = list(SpanDecoder(tmp_path / name, span, still=False))
+    assert pictures
+    for seconds, picture in pictures:
+        seen = picture.view(Region(0, 0, picture.width, picture.height), WIDTH // 4, HEIGHT // 4).astype(int)
+        errors = [
+            abs(seen - cv2.resize(image, seen.shape[1::-1], interpolation=cv2.INTER_AREA)).mean() for image in SCENE
+        ]
+        assert abs(np.argmin(errors) - seconds * RATE) <= FRAMES_OFF.get(name, 0.1)
+        assert min(errors) < (8 if name in ("hlg.mov", "pq.mp4") else 3)
+
+
+def pillow(mode="RGB", **settings):
+    return lambda path: Image.fromarray(SCENE[0]).convert(mode).save(path, **settings)
+
+
+def sideways(path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(SCENE[0])).save(path, quality=97, exif=exif)
+
+
+STILLS = {
+    "plain.jpg": pillow(quality=97),
+    "cmyk.jpg": pillow("CMYK", quality=97),
+    "sideways.jpg": sideways,
+    "alpha.png": pillow("RGBA"),
+    "grey.png": pillow("L"),
+    "16-bit.png": lambda path: cv2.imwrite(str(path), SCENE[0][..., ::-1].astype(np.uint16) * 257),
+    "16-bit-grey.png": lambda path: cv2.imwrite(str(path), cv2.cvtColor(SCENE[0], cv2.COLOR_RGB2GRAY) * np.uint16(257)),
+    "still.webp": pillow(quality=97),
+    "still.avif": pillow(quality=95, speed=10),
+    "still.heic": lambda path: from_pillow(Image.fromarray(SCENE[0])).save(path, quality=90),
+}
+
+
+@pytest.mark.parametrize("name", STILLS)
+def test_a_still_however_it_was_saved(name, analyzer, tmp_path):
+    pillow("L" if "grey" in name else "RGB")(tmp_path / "expected.bmp")
+    STILLS[name](tmp_path / name)
+    expected, verdict = analyzer.analyze(tmp_path / "expected.bmp"), analyzer.analyze(tmp_path / name)
+    assert (verdict.complete, verdict.width, verdict.height, len(verdict.tracks)) == (True, WIDTH, HEIGHT, 1)
+    assert abs(box_of(verdict.tracks[0].faces[0]) - box_of(expected.tracks[0].faces[0])).max() <= 4
+    assert verdict.score == pytest.approx(expected.score, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["CLIP.MP4", "clip.jpg", "clip", "a 100%25 #1?.mp4", "顔 видео.mp4", "concat:a.mp4"])
+def test_the_name_does_not_matter(name, analyzer, plain, tmp_path):
+    path = shutil.copy(plain[0], tmp_path / name)
+    assert analyzer.analyze(str(path)).tracks == analyzer.analyze(path.as_uri()).tracks == plain[1].tracks
+
+
+@pytest.mark.parametrize("name", ["fast.mp4", "cut.mkv", "cut.avi", "cut.ts", "cut.jpg"])
+def test_a_file_that_is_cut_off_is_never_called_clean(name, analyzer, tmp_path):
+    path, muxing = tmp_path / name, {"movflags": "faststart"} if name == "fast.mp4" else None
+    STILLS["plain.jpg"](path) if name.endswith("jpg") else encode(str(path), SCENE * 2, muxing=muxing)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 8 // 10])
+    verdict = analyzer.analyze(path)
+    assert verdict.tracks and not verdict.complete
+    assert verdict.status == "likely_fake" or (verdict.status, verdict.reason) == ("inconclusive", "incomplete")
+
+
+def test_damage_in_the_middle_is_noticed(analyzer, plain):
+    content = bytearray(plain[0].read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 4000] = np.random.default_rng(0).bytes(4000)
+    verdict = analyzer.analyze(bytes(content))
+    assert verdict.tracks and not verdict.complete
+
+
+def test_what_is_no_video_gets_an_error_that_says_so(analyzer, media, tmp_path):
+    with av.open(tmp_path / "sound.m4a", "w") as container:
+        sound(container)()
+    (tmp_path / "empty.mp4").touch()
+    expected = {
+        tmp_path / "sound.m4a": ("no_video", "only sound"),
+        tmp_path / "empty.mp4": ("empty_file", "empty"),
+        tmp_path / "missing.mp4": ("not_found", "no such file"),
+        media / "text.mp4": ("unreadable", "not a video"),
+        tmp_path: ("unreadable", "a folder"),
+    }
+    for path, (code, words) in expected.items():
+        verdict = analyzer.analyze(path)
+        assert (verdict.status, verdict.score, verdict.error.code) == ("error", None, code)
+        assert words in verdict.error.message
