@@ -5,6 +5,7 @@ import functools
 import hashlib
 import io
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ class Engine:
         return np.asarray(self._request.infer(inputs, share_inputs=True)[0], np.float32)
 
 
-def _compiled(path: Path, graph: WeightFile, network: Network, settings: dict[str, object]) -> Any:
+def _compiled(path: Path, graph: WeightFile, network: Network, settings: Mapping[str, object]) -> Any:
     """From the cache if it is there. Of many workers that start together, one compiles and the others wait."""
     machine = [_core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     key = hashlib.sha256(repr((graph.sha256, network.base, settings, machine, openvino.__version__)).encode())

@@ -77,6 +77,7 @@ class Assembly:
     def add(self, span: SeenSpan) -> None:
         if not self.frames:
             self.width, self.height = span.width, span.height
+        span.show_at(self.width, self.height)
         self.frames += len(span.frames)
         self.intact &= span.intact
         for frame in span.frames:

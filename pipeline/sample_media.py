@@ -54,10 +54,10 @@ def faceless() -> Image:
     return resample(portrait(), Region(310, 10, 200, 200), 512, 512)
 
 
-def write_video(path: Path, frames: Iterable[Image], options: dict[str, str] | None = None) -> Path:
-    """As H.264 at 30 frames a second, in the container that the suffix names."""
+def write_video(path: Path, frames: Iterable[Image], options: dict[str, str] | None = None, rate: int = RATE) -> Path:
+    """As H.264, in the container that the suffix names."""
     with av.open(path, "w") as container:
-        stream = container.add_stream("libx264", RATE, options={"preset": "veryfast", "crf": "20", **(options or {})})
+        stream = container.add_stream("libx264", rate, options={"preset": "veryfast", "crf": "20", **(options or {})})
         for index, image in enumerate(frames):
             if index == 0:
                 stream.codec_context.height, stream.codec_context.width = image.shape[:2]

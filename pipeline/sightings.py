@@ -32,6 +32,12 @@ class SeenSpan:
     intact: bool = True
     stage_seconds: dict[str, float] = field(default_factory=dict)
 
+    def show_at(self, width: int, height: int) -> None:
+        """A player stretches a video that changes size to its first size, and the boxes go with it."""
+        for face in (face for frame in self.frames for face in frame.faces):
+            face.box = face.box.scaled(width / self.width, height / self.height)
+        self.width, self.height = width, height
+
     def later_by(self, seconds: float) -> "SeenSpan":
         """Moves its times, and returns it."""
         for frame in self.frames:

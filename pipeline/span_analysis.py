@@ -52,6 +52,8 @@ class SpanAnalyst:
             found = self._detect(picture)
             clock.lap("detect")
             seen.frames.append(self._cut(seconds, picture, found, options, held))
+            for face in seen.frames[-1].faces:
+                face.box = face.box.scaled(seen.width / picture.width, seen.height / picture.height)
             clock.lap("crop")
             if len(seen.frames) - scored >= _HELD_FRAMES or len(held) >= _HELD_FACES:
                 self._score(seen.frames[scored:], held, options, decoder.alive, clock)

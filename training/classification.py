@@ -66,10 +66,10 @@ class Teacher:
         lessons, mirrored = [], []
         for batch in batches:
             with torch.no_grad(), mixed_precision(self._device):
-                parts = batch.pop("for_teacher").to(self._device).split(4 if self._device.type == "cpu" else 256)
+                parts = torch.split(batch.pop("for_teacher").to(self._device), 4 if self._device.type == "cpu" else 256)
                 tokens = torch.cat([self._network.tokens(part) for part in parts])
                 targets = (batch["targets"].to(self._device) + self._network.classify(tokens).sigmoid()) / 2
-            features = tokens[:, 1:].unflatten(1, (self._network.grid, -1)).half()
+            features = torch.unflatten(tokens[:, 1:], 1, (self._network.grid, -1)).half()
             lessons.append({**batch, "targets": targets, "features": features})
             mirror = tensors("icaps", batch["crops"].flip(2).numpy())
             mirrored.append({**mirror, "targets": targets, "features": features.flip(2)})

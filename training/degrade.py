@@ -84,7 +84,7 @@ def _through_codec(images: list[Image], codec: str, options: dict[str, str], rng
     encoder = av.CodecContext.create(codec, "w")
     assert isinstance(encoder, av.VideoCodecContext)
     encoder.width, encoder.height, encoder.pix_fmt = side, side * len(images), "yuv420p"
-    encoder.time_base, encoder.thread_count, encoder.options = Fraction(1, 25), 1, options
+    encoder.time_base, encoder.thread_count, encoder.options = Fraction(1, 25), 1, {**options}
     planes = as_image(cv2.cvtColor(np.vstack(tiles), cv2.COLOR_RGB2YUV_I420))
     packets = encoder.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")) + encoder.encode(None)
     decoder = av.CodecContext.create(encoder.codec.canonical_name, "r")

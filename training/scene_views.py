@@ -26,7 +26,7 @@ def scene_view(scene: Scene, backdrop: Scene, size: int, rng: np.random.Generato
     view = _place(backdrop, size, rng, None) if rng.random() < 0.7 else None
     if view is None:
         view = Scene(
-            np.full((size, size, 3), rng.choice([0, rng.integers(256)]), np.uint8), np.empty((0, 5), np.float32)
+            np.full((size, size, 3), rng.choice([0, int(rng.integers(256))]), np.uint8), np.empty((0, 5), np.float32)
         )
     elif rng.random() < 0.4:  # out of focus, where any blob would otherwise pass for a large, soft face
         view = Scene(blur(view.image, rng.uniform(1, 5)), view.boxes * np.array([1, 1, 1, 1, 0], np.float32))

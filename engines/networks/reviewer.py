@@ -66,8 +66,8 @@ class _Block(nn.Module):
         weights = (query @ key.transpose(2, 3) / (WIDTH // _HEADS) ** 0.5).softmax(3)
         attended = (weights @ value).transpose(1, 2).flatten(2)
         tokens = tokens + self.scale1 * self.output(attended)
-        mixed: Tensor = self.contract(functional.gelu(self.expand(self.norm2(tokens))))
-        return tokens + self.scale2 * mixed
+        tokens = tokens + self.scale2 * self.contract(functional.gelu(self.expand(self.norm2(tokens))))
+        return tokens
 
 
 class Reviewer(nn.Module):

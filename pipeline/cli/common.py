@@ -25,9 +25,10 @@ class Refusal(click.ClickException):
 
 @contextlib.contextmanager
 def refusing(*kinds: type[Exception]) -> Iterator[None]:
+    caught = (ModelError, *kinds)
     try:
         yield
-    except (ModelError, *kinds) as error:
+    except caught as error:
         raise Refusal(str(error)) from error
 
 

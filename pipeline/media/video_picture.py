@@ -47,7 +47,7 @@ class VideoPicture:
         bits = frame.format.components[0].bits
         views: list[NDArray[Any]] = []
         for plane in frame.planes[:3]:
-            pixels = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16).reshape(plane.height, -1)
+            pixels = _array(plane, np.uint8 if bits == 8 else np.uint16).reshape(plane.height, -1)
             # By the subsampling and not by the plane's size, which is rounded up when the frame's is odd.
             size = (frame.width / round(frame.width / plane.width), frame.height / round(frame.height / plane.height))
             pixels, region = pixels[:, : plane.width], shares.scaled(*size)
@@ -58,6 +58,11 @@ class VideoPicture:
             views.append(resample(pixels, region, width, height))
         full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
         return to_rgb(np.asarray(cv2.merge(views), views[0].dtype), bits, frame.colorspace, full_range, frame.color_trc)
+
+
+def _array(buffer: Any, kind: type[np.generic]) -> NDArray[Any]:
+    """PyAV's types do not say that they are buffers."""
+    return np.frombuffer(buffer, kind)
 
 
 def _is_combed(luma: NDArray[Any], region: Region) -> bool:
@@ -78,5 +83,5 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
     if matrix is None:
         return False, False, False
     # A stored point (p, q) is shown at (a p + c q, b p + d q).
-    a, b, _, c, d = (int(value) for value in np.frombuffer(matrix, np.int32)[:5])
+    a, b, _, c, d = (int(value) for value in _array(matrix, np.int32)[:5])
     return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import msgspec
 from google.protobuf import json_format
-from google.protobuf.descriptor import Descriptor, EnumDescriptor
 from google.protobuf.message import Message
 
 from facesieve.pipeline import limits
@@ -26,11 +25,11 @@ def to_proto(value: object, kind: type[M]) -> M:
     return kind(**_with_enum_numbers(msgspec.to_builtins(value, builtin_types=[bytes]), kind.DESCRIPTOR))
 
 
-def _prefix(enum: EnumDescriptor) -> str:
+def _prefix(enum: Any) -> str:
     return str(enum.values[0].name).removesuffix("UNSPECIFIED")
 
 
-def _with_enum_numbers(fields: dict[str, Any], schema: Descriptor) -> dict[str, Any]:
+def _with_enum_numbers(fields: dict[str, Any], schema: Any) -> dict[str, Any]:
     for name, value in fields.items():
         field = schema.fields_by_name[name]
         if field.enum_type is not None:
