@@ -66,8 +66,8 @@ class _Block(nn.Module):
         weights = (query @ key.transpose(2, 3) / (WIDTH // _HEADS) ** 0.5).softmax(3)
         attended = (weights @ value).transpose(1, 2).flatten(2)
         tokens = tokens + self.scale1 * self.output(attended)
-        tokens = tokens + self.scale2 * self.contract(functional.gelu(self.expand(self.norm2(tokens))))
-        return tokens
+        mixed: Tensor = tokens + self.scale2 * self.contract(functional.gelu(self.expand(self.norm2(tokens))))
+        return mixed
 
 
 class Reviewer(nn.Module):

@@ -25,7 +25,7 @@ class Refusal(click.ClickException):
 
 @contextlib.contextmanager
 def refusing(*kinds: type[Exception]) -> Iterator[None]:
-    caught = (ModelError, *kinds)
+    caught: tuple[type[Exception], ...] = (ModelError, *kinds)
     try:
         yield
     except caught as error:

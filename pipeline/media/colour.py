@@ -23,7 +23,7 @@ def to_rgb(
         return np.asarray(cv2.transform(ycbcr, conversion), np.uint8)
     rgb = np.asarray(cv2.transform(ycbcr.astype(np.float32), conversion).clip(0, 255), np.float32)
     if transfer in (_PQ, _HLG):
-        rgb = 255 * _tone_map(rgb / 255, transfer)
+        rgb = 255 * _tone_map(np.asarray(rgb / 255, np.float32), transfer)
     return np.asarray(cv2.convertScaleAbs(rgb), np.uint8)
 
 
