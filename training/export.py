@@ -27,7 +27,7 @@ from facesieve.training.trained import of_checkpoint
 
 TOLERANCE = 0.02  # the mean difference from PyTorch's scores
 _CHECKED_FACES = 96
-_FACE_LIMITS = bundle.FaceLimits(smallest_pixels=40, least_sharpness=0.0)  # docs/model-card.md has the measurements
+_FACE_LIMITS = bundle.FaceLimits(smallest_pixels=40, least_sharpness=0.2)  # docs/model-card.md has the measurements
 _SURE, _POSSIBLE = 0.5, 0.35
 # The layers that stay float in an int8 graph. The reviewer has no int8 form: its base is not in the graph.
 _FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head.", "texture"]}
