@@ -66,7 +66,7 @@ def as_hdr(image, transfer):
         power = (light * 203 / 10000) ** 0.1593
         signal = ((0.8359 + 18.8516 * power) / (1 + 18.6875 * power)) ** 78.84
     else:
-        scene = (light * 0.203) ** (1 / 1.2)
+        scene = light * 0.203 / (light * 0.203 @ [0.2627, 0.678, 0.0593] + 1e-6)[..., None] ** (1 / 6)
         curve = 0.17883 * np.log(np.maximum(12 * scene - 0.28467, 1e-6)) + 0.55991
         signal = np.where(scene <= 1 / 12, np.sqrt(3 * scene), curve)
     return (255 * signal).round().astype(np.uint8)

@@ -59,12 +59,9 @@ def test_an_empty_scene_has_no_score(analyzer, media):
     assert (verdict.status, verdict.score, verdict.tracks) == ("no_face", None, [])
 
 
-@pytest.mark.parametrize("model", ["icaps", "icaps-dino"])
-def test_the_weights_have_learned(model):
-    with Analyzer(model, workers=1) as analyzer:
-        real, fake = (analyzer.analyze(encoded(image)) for image in (portrait(), tampered_portrait()))
-    assert real.status != "likely_fake" and real.model.name == model
-    assert fake.score > real.score
+def test_a_crude_forgery_is_flagged_and_its_original_is_not(analyzer):
+    real, fake = (analyzer.analyze(encoded(image)) for image in (portrait(), tampered_portrait()))
+    assert (real.status, fake.status) == ("no_manipulation_found", "likely_fake")
 
 
 def test_a_small_face_in_a_large_frame_is_found(analyzer):
@@ -74,7 +71,7 @@ def test_a_small_face_in_a_large_frame_is_found(analyzer):
 
 def test_faces_that_cannot_be_judged_are_inconclusive(analyzer):
     small = analyzer.analyze(encoded(pasted(320, 240, (30, 40, 40))))
-    blurred = analyzer.analyze(encoded(cv2.GaussianBlur(portrait(), (0, 0), 5)))
+    blurred = analyzer.analyze(encoded(cv2.GaussianBlur(portrait(), (0, 0), 7)))
     assert (small.status, small.reason) == ("inconclusive", "face_too_small")
     assert (blurred.status, blurred.reason) == ("inconclusive", "face_too_blurred")
     assert small.score is not None

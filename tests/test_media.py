@@ -106,8 +106,8 @@ VIDEOS = {
     "sound-first.mp4": saved(before=sound),
     "two-frames.mp4": saved(images=SCENE[:2]),
 }
-# These hold less of the scene than the others: 256 colours, or half of the lines.
-LOSSY = {"moving.gif", "interlaced.ts"}
+# These hold less of the scene than the others: 256 colours, or one face, which is judged as a still is.
+LOSSY = {"moving.gif", "two-frames.mp4"}
 # AVI keeps no times of showing, so reordered frames are a little off. The other two were moved by a pixel or so.
 FRAMES_OFF = {"h264.avi": 3.1, "interlaced.ts": 2.5, "odd-size.webm": 1.1}
 
@@ -134,7 +134,7 @@ def test_a_video_however_it_was_saved(name, analyzer, plain, tmp_path):
     assert len(track.faces) == verdict.frames_analyzed == -(-verdict.frames_total // 5)
     for face in track.faces:
         assert abs(box_of(face) - boxes[round(face.time_seconds * RATE)]).max() <= 10
-    assert verdict.score == pytest.approx(expected.score, abs=0.3 if name in LOSSY else 0.1)
+    assert verdict.score == pytest.approx(expected.score, abs=0.25 if name in LOSSY else 0.1)
 
 
 @pytest.mark.parametrize("name", VIDEOS)

@@ -15,7 +15,7 @@ from facesieve.engines.bundle import Bundle, load_classifier
 from facesieve.kernels.boxes import Region
 from facesieve.kernels.resample import resample
 from facesieve.pipeline.report.explain import Explainer
-from facesieve.pipeline.sample_media import FACE, portrait
+from facesieve.pipeline.sample_media import FACE, portrait, tampered_portrait
 
 HOSTILE = "=cmd <img src=x onerror=alert(1)> {{7*7}}.mp4"
 
@@ -85,11 +85,10 @@ def test_the_heat_follows_a_pasted_patch():
     bundle = load_classifier("icaps-dino")
     entry, explainer = bundle.manifest.reviewer, Explainer(bundle)
     side = entry.input_size
-    real = resample(portrait(), entry.crop.region(FACE), side, side)
-    coarse = resample(resample(real, Region(3, 3, side, side), 28, 28), Region(0, 0, 28, 28), side, side)
+    real, forged = (resample(image, entry.crop.region(FACE), side, side) for image in (portrait(), tampered_portrait()))
     for x, y in ((0.32, 0.35), (0.68, 0.35), (0.5, 0.72)):
-        mask = cv2.circle(np.zeros((side, side), np.float32), (int(x * side), int(y * side)), side // 7, 1.0, -1)
+        mask = cv2.circle(np.zeros((side, side), np.float32), (int(x * side), int(y * side)), side // 6, 1.0, -1)
         soft = cv2.GaussianBlur(mask, (0, 0), 2)
-        gain = explainer.heat(cv2.blendLinear(coarse, real, soft, 1 - soft)) - explainer.heat(real)
-        row, column = np.unravel_index(gain.argmax(), gain.shape)
-        assert np.hypot(column / side - x, row / side - y) < 0.25
+        heat = explainer.heat(cv2.blendLinear(forged, real, soft, 1 - soft))
+        row, column = np.unravel_index(heat.argmax(), heat.shape)
+        assert np.hypot(column / side - x, row / side - y) < 0.2

@@ -44,7 +44,7 @@ def own(tmp_path_factory):
     for kind, image in (("real", portrait()), ("fake", tampered_portrait())):
         (root / "videos" / kind).mkdir(parents=True)
         for n in range(12):
-            name = f"person{n}{'_swap' * (kind == 'fake')}.mp4"
+            name = f"anna{n}{'_swap' * (kind == 'fake')}.mp4"
             write_video(root / "videos" / kind / name, filmed(cv2.convertScaleAbs(image, alpha=0.8 + n / 40), 15))
     (root / "videos/real/broken.mp4").write_text("no video")
     (root / "tiny.toml").write_text(TINY)
@@ -63,7 +63,7 @@ def test_prepare_keeps_a_video_with_its_forgery_and_goes_on_where_it_stopped(own
 def test_from_two_folders_to_a_bundle_that_analyses(own):
     (own / "tune.toml").write_text(f'start_from = "icaps"\n{TINY}'.replace("1e-3", "1e-4"))
     data = ("--data", own / "own.sqlite")
-    train("fit", own / "tune.toml", *data, "--run", own / "run")
+    train("fit", own / "tune.toml", *data, "--out", own / "run")
     assert (
         "differ from PyTorch" in train("export", own / "run", *data, "--out", own / "mine", "--with=icaps-dino").stdout
     )
@@ -71,7 +71,7 @@ def test_from_two_folders_to_a_bundle_that_analyses(own):
     train("evaluate", own / "mine", own / "videos", "--results", own / "results")
     assert {path.name for path in (own / "results").iterdir()} == {"metrics.json", "roc.png", "calibration.png"}
     with Analyzer(own / "mine", workers=1) as analyzer:
-        real, fake = (analyzer.analyze(own / "videos" / name) for name in ("real/person3.mp4", "fake/person3_swap.mp4"))
+        real, fake = (analyzer.analyze(own / "videos" / name) for name in ("real/anna3.mp4", "fake/anna3_swap.mp4"))
     assert real.model.name == "mine" and fake.score > real.score
     assert {"own", "dfdc"} <= load_classifier(own / "mine").manifest.scorer.learned_from.keys()
 
@@ -102,7 +102,7 @@ def test_a_run_that_was_stopped_ends_as_one_that_was_not(own, tmp_path):
 
 def test_two_processes_train_one_run(own, tmp_path):
     launcher = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--local-addr=127.0.0.1")
-    arguments = ("fit", own / "tiny.toml", "--data", own / "own.sqlite", "--run", tmp_path, "--loaders=0")
+    arguments = ("fit", own / "tiny.toml", "--data", own / "own.sqlite", "--out", tmp_path, "--loaders=0")
     train(*arguments, launcher=(*launcher, "--rdzv-endpoint=127.0.0.1:0"))
     assert [json.loads(line)["step"] for line in (tmp_path / "log.jsonl").read_text().splitlines()] == [8, 16]
 

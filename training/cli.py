@@ -99,7 +99,7 @@ def prepare(
 @main.command()
 @click.argument("recipe")
 @_data
-@click.option("--run", type=_FOLDER, required=True, help="Holds the checkpoint. A run that is there goes on.")
+@click.option("--out", "run", type=_FOLDER, required=True, help="Holds the checkpoint. A run that is there goes on.")
 @click.option("--steps", type=click.IntRange(1), help="In place of the recipe's.")
 @click.option("--start-from", metavar="NAME_OR_DIR", help="Fine-tune this bundle's or run's network.")
 @click.option("--teacher", metavar="NAME_OR_DIR", help="Learn from this bundle's or run's reviewer.")

@@ -28,7 +28,7 @@ class Explainer:
         self._lock = threading.Lock()
 
     def heat(self, crop: Image) -> NDArray[np.float32]:
-        """For each pixel, how far the evidence of a forgery falls when a square over it is covered, in log-odds."""
+        """For each pixel, how much more than usual the evidence of a forgery falls when squares over it are covered."""
         side = len(crop)
         size = round(side * _COVERED)
         starts = np.linspace(0, side - size, _STEPS).round().astype(int)
@@ -40,11 +40,11 @@ class Explainer:
             evidence = sum(
                 share * network([self._for(network, one) for one in crops]) for network, share in self._networks
             )
-        falls, counts = np.zeros((2, side, side), np.float32)
-        for square, covered_evidence in zip(squares, np.asarray(evidence)[1:], strict=True):
-            falls[square] += np.asarray(evidence)[0] - covered_evidence
-            counts[square] += 1
-        return np.asarray(cv2.GaussianBlur(falls / counts, (0, 0), side / 20), np.float32)
+        falls = np.asarray(evidence)[0] - np.asarray(evidence)[1:]
+        heat = np.zeros((side, side), np.float32)
+        for square, fall in zip(squares, falls - np.median(falls), strict=True):  # covering anything moves the score
+            heat[square] += fall
+        return np.asarray(cv2.GaussianBlur(heat, (0, 0), side / 20), np.float32)
 
     def textures(self, crop: Image) -> Image:
         """The six LBP planes that the scorer is given, in two rows: H, S, V, and then Y, Cb, Cr."""
