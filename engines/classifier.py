@@ -14,7 +14,7 @@ from facesieve.kernels.boxes import Region
 from facesieve.kernels.lbp import lbp_histograms
 
 # Crops in one call: enough to spread the cost of the call, few enough that the maps stay in the core's cache.
-_BATCH = {"icaps": 4, "reviewer": 1}
+_BATCH = {"icaps": 8, "reviewer": 4}
 
 
 def network_inputs(architecture: str, crops: NDArray[np.uint8]) -> dict[str, NDArray[Any]]:

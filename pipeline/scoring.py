@@ -47,7 +47,7 @@ def face_evidence(track: list[Sighting], reviewer_weight: float) -> NDArray[np.f
     scored = np.clip([face.scored for face in track], -_LOUDEST, _LOUDEST)
     reviews = [(face.seconds, face.reviewed) for face in track if face.reviewed is not None]
     if not reviews:
-        return np.asarray(scored, float)
+        return np.asarray((1 - reviewer_weight) * scored, float)
     times, logits = np.array(reviews).T
     reviewed = np.interp([face.seconds for face in track], times, logits.clip(-_LOUDEST, _LOUDEST))
     return np.asarray((1 - reviewer_weight) * scored + reviewer_weight * reviewed)

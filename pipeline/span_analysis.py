@@ -1,6 +1,6 @@
 """A worker's job on one span: detect, crop, score, and review a few faces of each track."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -17,13 +17,16 @@ from facesieve.kernels.sharpness import sharpness
 from facesieve.pipeline.linking import THUMBNAIL_SIDE, Linker
 from facesieve.pipeline.media.decode import SpanDecoder
 from facesieve.pipeline.options import Options
+from facesieve.pipeline.scoring import FEWEST_FACES
 from facesieve.pipeline.sightings import SeenFrame, SeenSpan, Sighting
 from facesieve.pipeline.stopwatch import Stopwatch
 
 REVIEW_ONE_IN = 8
+_BRIEF_TRACKS_REVIEWED = 4
 # Crops wait to be scored for at most this many frames or faces, so memory does not depend on a span's length.
 _HELD_FRAMES = 64
 _HELD_FACES = 384
+_FACES_A_BEAT = 32  # between signs of life
 
 
 @dataclass(slots=True)
@@ -95,37 +98,49 @@ class SpanAnalyst:
         linker = Linker()
         for frame in frames:
             linker.add(frame)
-        for track in linker.tracks:
-            alive()
-            crops = [held[id(face)] for face in track]
-            if not any(crop.sure for crop in crops):  # the detector never became sure that this is a face
-                for face in track:
-                    del held[id(face)]
-                continue
-            logits = self._scorer([crop.crop for crop in crops])
-            for face, logit in zip(track, logits.tolist(), strict=True):
-                face.scored = logit
-            clock.lap("score")
-            for index in review_picks(logits):
-                self._review(track[index], crops[index].review_crop, options.evidence)
-            clock.lap("review")
+        # In the other tracks the detector never became sure that there is a face.
+        tracks = [track for track in linker.tracks if any(held[id(face)].sure for face in track)]
+        faces = [face for track in tracks for face in track]
+        for face, logit in _logits(self._scorer, faces, [held[id(face)].crop for face in faces], alive):
+            face.scored = logit
+        clock.lap("score")
+        picks = [track[index] for track in tracks for index in review_picks([face.scored for face in track])]
+        if self._reviewer:
+            passed_over = _flickers(tracks) if len(frames) >= FEWEST_FACES else set()
+            due = [face for face in picks if id(face) not in passed_over]
+            for face, logit in _logits(self._reviewer, due, [held[id(face)].review_crop for face in due], alive):
+                face.reviewed = logit
+        for face in picks:
+            crop = held[id(face)].review_crop
+            face.sharpness = sharpness(crop)
+            if options.evidence:
+                bgr = cv2.cvtColor(crop, cv2.COLOR_RGB2BGR)
+                face.jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+        clock.lap("review")
+        kept = {id(face) for face in faces}
         for frame in frames:
-            frame.faces = [face for face in frame.faces if id(face) in held]
+            frame.faces = [face for face in frame.faces if id(face) in kept]
         held.clear()
 
-    def _review(self, face: Sighting, crop: NDArray[np.uint8], evidence: bool) -> None:
-        face.sharpness = sharpness(crop)
-        if self._reviewer:
-            face.reviewed = float(self._reviewer([crop])[0])
-        if evidence:
-            bgr = cv2.cvtColor(crop, cv2.COLOR_RGB2BGR)
-            face.jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+
+def _logits(
+    network: Classifier, faces: list[Sighting], crops: list[NDArray[np.uint8]], alive: Callable[[], None]
+) -> Iterator[tuple[Sighting, float]]:
+    for at in range(0, len(faces), _FACES_A_BEAT):
+        alive()
+        yield from zip(faces[at:], network(crops[at : at + _FACES_A_BEAT]).tolist(), strict=False)
 
 
-def review_picks(logits: NDArray[np.float32]) -> list[int]:
+def _flickers(tracks: list[list[Sighting]]) -> set[int]:
+    """The ids of the faces in tracks too brief to be judged, but for the few most suspect of those tracks."""
+    brief = sorted((track for track in tracks if len(track) < FEWEST_FACES), key=lambda track: -track[0].scored)
+    return {id(face) for track in brief[_BRIEF_TRACKS_REVIEWED:] for face in track}
+
+
+def review_picks(logits: list[float]) -> list[int]:
     """Evenly spaced faces of a track. The most suspect face takes the place of the one nearest to it."""
     count = min(len(logits), max(2, round(len(logits) / REVIEW_ONE_IN)))
     picks = [int((index + 0.5) * len(logits) / count) for index in range(count)]
-    suspect = int(logits.argmax())
+    suspect = int(np.argmax(logits))
     picks[min(range(count), key=lambda index: abs(picks[index] - suspect))] = suspect
     return picks
