@@ -87,7 +87,8 @@ class MockCluster(Cluster):
     def __init__(self, partitions: int = 4) -> None:
         loaded = (Path(mapping.path) for mapping in psutil.Process().memory_maps())
         self._library = ctypes.CDLL(next(str(path) for path in loaded if path.name.startswith("librdkafka")))
-        self._client = self._call("new", 0, self._call("conf_new"), None, 0)
+        self._call("conf_set", settings := self._call("conf_new"), b"log_level", b"0", None, 0)
+        self._client = self._call("new", 0, settings, None, 0)
         self._cluster = self._call("mock_cluster_new", self._client, 1)
         for topic in (JOBS, VERDICTS, DEAD_LETTERS):
             self.create(topic, partitions)

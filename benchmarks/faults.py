@@ -58,7 +58,13 @@ class _Run:
                 self._answers[verdict["id"]] += 1
                 self._wrong += verdict.get("error", {}).get("code") != self._expected[verdict["id"]]
 
+    def check_alive(self) -> None:
+        for instance in self.instances:
+            if instance.process.poll() is not None:
+                raise RuntimeError(f"an instance ended by itself:\n{''.join(instance.log[-12:])}")
+
     def strike(self, fault: str, chance: random.Random) -> None:
+        self.check_alive()
         index = chance.randrange(2)
         if fault == "worker":
             for worker in self.instances[index].workers():
@@ -121,6 +127,7 @@ def run(jobs: int, faults: tuple[str, ...], model: str, long_seconds: int) -> di
                 trial.strike(fault, chance)
             trial.wait(jobs)
             figures |= trial.outcome()
+            trial.check_alive()
             figures["memory at the end, MB"] = round(sum(instance.megabytes() for instance in trial.instances))
             return figures | trial.short_behind_long()
         finally:
