@@ -12,7 +12,6 @@ from playwright.sync_api import expect, sync_playwright
 from web import facesieve, program
 
 from facesieve.engines.bundle import Bundle, load_classifier
-from facesieve.kernels.boxes import Region
 from facesieve.kernels.resample import resample
 from facesieve.pipeline.report.explain import Explainer
 from facesieve.pipeline.sample_media import FACE, portrait, tampered_portrait

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _POLL_MS = 100
 _COMMIT_SECONDS = 0.2
+_MOST_REFUSALS = 15  # since the last assignment: one failed rebalance passes, and a missing permission does not
 Publish = Callable[[Verdict, Callable[[], object]], None]
 
 
@@ -44,7 +45,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         self._ledgers: dict[TopicPartition, Ledger] = {}
         self._change = threading.Condition()
         self._drain_until: float | None = None
-        self._next_commit = 0.0
+        self._next_commit, self._refusals = 0.0, 0
         self._consumer = KafkaConsumer(**settings.of(KafkaConsumer))
         self._consumer.subscribe([JOBS], listener=self)
         metrics.jobs_in_hand["kafka"], metrics.lag = self._in_hand, lambda: self._lag
@@ -59,7 +60,8 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
                 try:
                     self._turn()
                 except KafkaError as error:
-                    if not error.retriable:
+                    self._refusals += not error.retriable
+                    if self._refusals > _MOST_REFUSALS:
                         raise
                     log.warning("Kafka: %s", error)
                     time.sleep(1)
@@ -70,7 +72,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         """Every rebalance revokes everything, and mostly gives it back. So jobs run on until we know."""
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        owned = self._consumer.assignment()
+        owned, self._refusals = self._consumer.assignment(), 0
         with self._change:
             for partition, ledger in list(self._ledgers.items()):
                 if partition in owned:
