@@ -35,7 +35,7 @@ def _looped(frames: list[Image], seconds: int) -> Iterator[Image]:
     return itertools.islice(itertools.cycle(frames + frames[::-1]), seconds * _RATE)
 
 
-def _joined(parts: list[Path], target: Path) -> Path:
+def joined(parts: list[Path], target: Path) -> Path:
     """End to end, without encoding again."""
     with av.open(target, "w") as output:
         start, stream = 0, None
@@ -68,7 +68,7 @@ class _Cases:
             "10 min real": [five] * 120,
             "fake at 300-305 s": [five] * 60 + [forged] + [five] * 59,
         }
-        verdicts = {name: self.judge(_joined(parts, self._folder / "case.mp4")) for name, parts in cases.items()}
+        verdicts = {name: self.judge(joined(parts, self._folder / "case.mp4")) for name, parts in cases.items()}
         segments = [s for track in verdicts["fake at 300-305 s"].tracks for s in track.segments]
         found = ", ".join(f"{s.start_seconds:.1f}-{s.end_seconds:.1f} s" for s in segments[:3])
         return "; ".join(f"{name}: {v.status} {v.score:.2f}" for name, v in verdicts.items()) + f" [{found}]"

@@ -38,7 +38,7 @@ Run = Callable[[list[Path]], Outcome]
 Contender = Callable[[contextlib.ExitStack, list[Path]], Run]  # starts whatever stays warm between runs
 
 
-def _peak_megabytes(pid: int) -> float:
+def peak_megabytes(pid: int) -> float:
     peaks = [0.0]
     with contextlib.suppress(psutil.Error, OSError):
         for process in [psutil.Process(pid), *psutil.Process(pid).children()]:
@@ -57,7 +57,7 @@ def _command(*command: str) -> Contender:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     output = process.communicate(timeout=0.1)[0]
                     break
-                outcome.megabytes = max(outcome.megabytes, _peak_megabytes(process.pid))
+                outcome.megabytes = max(outcome.megabytes, peak_megabytes(process.pid))
         if process.returncode:
             raise RuntimeError(f"{' '.join(command)} ended with status {process.returncode}")
         outcome.verdicts = [Verdict.from_json(line) for line in output.splitlines()]

@@ -52,7 +52,8 @@ def sound(container, seconds=1):
 
 def cover_art(container):
     stream = container.add_stream("png", RATE)
-    stream.width, stream.height, stream.pix_fmt = 900, 900, "rgb24"
+    context = stream.codec_context
+    context.width, context.height, context.pix_fmt = 900, 900, "rgb24"
     stream.disposition = av.stream.Disposition.attached_pic
     cover = av.VideoFrame.from_ndarray(np.zeros((900, 900, 3), np.uint8), "rgb24")
     return lambda: container.mux(stream.encode(cover) + stream.encode(None))

@@ -19,7 +19,7 @@ from facesieve.pipeline.verdict import Model
 from facesieve.proto.v1 import facesieve_pb2 as pb
 
 SCALE = Scale(slope=1.0, intercept=0.0, real_spread=1.0, fake_above=0.66, clear_below=0.5)  # reals are N(-1, 1)
-CALIBRATION = Calibration(SCALE, SCALE, 0.7, 0.05, 0.5, "made up")
+CALIBRATION = Calibration(SCALE, SCALE, 0.0, 0.05, 0.5, "made up")
 GOLDEN = Path(__file__).parent / "golden"
 
 

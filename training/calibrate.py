@@ -48,8 +48,8 @@ def calibrate(files: list[Observed], goal: Goal) -> Calibration:
             f"and there are {reals}: bring more, or raise --false-alarm-rate"
         )
     earlier = goal.earlier
+    reviewed = any(face.reviewed is not None for file in files for track in file.tracks for face in track)
     if len(files) - reals >= _FEWEST_FAKES:
-        reviewed = any(face.reviewed is not None for file in files for track in file.tracks for face in track)
         weight = min(_REVIEWER_WEIGHTS if reviewed else (0.0,), key=lambda w: _fit(_points(files, w, goal)[1], goal)[1])
         face, track = (_fit(points, goal)[0] for points in _points(files, weight, goal))
         fake_share = goal.fake_share
@@ -61,7 +61,7 @@ def calibrate(files: list[Observed], goal: Goal) -> Calibration:
             earlier.assumed_fake_share,
         )
     else:
-        weight, face, track, fake_share = _REVIEWER_WEIGHTS[2], _UNCALIBRATED, _UNCALIBRATED, 0.5
+        weight, face, track, fake_share = _REVIEWER_WEIGHTS[2] if reviewed else 0.0, _UNCALIBRATED, _UNCALIBRATED, 0.5
     faces, tracks = _points(files, weight, goal)
     face, track = _with_spread(face, faces), _with_spread(track, tracks)
     description = f"{goal.description}: {reals} real and {len(files) - reals} fake files"
