@@ -1,6 +1,7 @@
 """The same scene gives the same faces, places, times and score, however it was saved."""
 
 import io
+import re
 import shutil
 from fractions import Fraction
 
@@ -200,6 +201,19 @@ def test_a_file_that_is_cut_off_is_never_called_clean(name, analyzer, tmp_path):
     verdict = analyzer.analyze(path)
     assert verdict.tracks and not verdict.complete
     assert verdict.status == "likely_fake" or (verdict.status, verdict.reason) == ("inconclusive", "incomplete")
+
+
+def test_a_later_span_is_decoded_with_the_encoders_build_in_mind(tmp_path):
+    """Only x264 before build 151 writes such files, so here a new one claims to be old, and must then be misread."""
+    path = encode(tmp_path / "a.mp4", filmed(portrait(), 300, 160, 96), options={"g": "250"}, pixels="yuv444p")
+
+    def last_picture():
+        *_, (_, picture) = SpanDecoder(path, probe(path, 5).spans[1], still=False)
+        return picture.view(Region(0, 0, 160, 96), 160, 96)
+
+    before = last_picture()
+    path.write_bytes(re.sub(rb"x264 - core \d{3}", b"x264 - core 148", path.read_bytes()))
+    assert not np.array_equal(last_picture(), before)
 
 
 def test_damage_in_the_middle_is_noticed(analyzer, plain):

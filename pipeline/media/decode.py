@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -32,13 +33,14 @@ class SpanDecoder:
             return
         with contextlib.ExitStack() as stack:
             container, stream = stack.enter_context(open_video(self._path))
+            hints = _encoder_hints(container, stream) if self._span.first_packet else {}
             packets = self._seek(container, stream) if self._span.first_packet else _packets(container, stream)
             if packets is None:  # no index, or one that misleads: count packets from the start
                 container, stream = stack.enter_context(open_video(self._path))
                 packets = itertools.islice(_packets(container, stream), self._span.first_packet, None)
             aspect = float(stream.sample_aspect_ratio or 1)
             span, delivered = self._span, 0
-            for frame in self._frames(stream.codec_context, packets):
+            for frame in self._frames(stream.codec_context, packets, hints):
                 self.intact &= not frame.is_corrupt
                 if frame.pts is not None and span.wanted[frame.pts]:
                     delivered += 1
@@ -68,13 +70,15 @@ class SpanDecoder:
                     break
         return None
 
-    def _frames(self, decoder: av.VideoCodecContext, packets: Packets) -> Iterator[av.VideoFrame]:
+    def _frames(
+        self, decoder: av.VideoCodecContext, packets: Packets, hints: dict[str, str]
+    ) -> Iterator[av.VideoFrame]:
         """Frames in showing order, each with its packet's place in the span as its `pts`."""
         decoder.thread_count = 1
         # Without `explode`, most decoders paint over damage and say nothing. H.264's marks the frame instead, and with
         # `explode` would also object to starting in an open GOP.
         strictness = {} if decoder.name == "h264" else {"err_detect": "explode"}
-        decoder.options = {**strictness, "max_pixels": str(2 * limits.VIDEO_PIXELS)}
+        decoder.options = {**strictness, **hints, "max_pixels": str(2 * limits.VIDEO_PIXELS)}
         needed, wanted = self._span.needed.tolist(), self._span.wanted.tolist()
         for index, packet in enumerate(itertools.islice(packets, len(needed))):
             self.alive()
@@ -94,6 +98,13 @@ class SpanDecoder:
         except av.FFmpegError:
             self.intact = False
             return []
+
+
+def _encoder_hints(container: InputContainer, stream: av.VideoStream) -> dict[str, str]:
+    """Old x264 wrote 4:4:4 wrongly. The decoder allows for that if it knows the build, which the first packet names."""
+    first = next(_packets(container, stream), None)
+    build = re.search(rb"x264 - core (\d{1,4})", b"" if first is None else bytes(first))
+    return {"x264_build": build[1].decode()} if build and stream.codec_context.name == "h264" else {}
 
 
 def _packets(container: InputContainer, stream: av.VideoStream) -> Packets:
