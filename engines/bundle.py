@@ -15,6 +15,8 @@ FORMAT_VERSION = 1
 MANIFEST = "model.json"
 _SHIPPED = Path(__file__).parent / "weights"
 
+Architecture = Literal["yolo", "icaps", "cgn", "reviewer"]
+
 
 class ModelError(Exception):
     """A model cannot be loaded. The message says why, and what to do."""
@@ -38,7 +40,7 @@ class Base(_Part, frozen=True):
 
 
 class Network(_Part, frozen=True, kw_only=True):
-    architecture: Literal["yolo", "icaps", "reviewer"]
+    architecture: Architecture
     graph: WeightFile
     int8_graph: WeightFile | None = None
     base: Base | None = None
@@ -49,6 +51,7 @@ class Network(_Part, frozen=True, kw_only=True):
 class FaceNetwork(Network, frozen=True, kw_only=True):
     input_size: int
     crop: CropGeometry
+    adapted_blocks: int = 5  # of a reviewer
 
 
 class Scale(_Part, frozen=True):

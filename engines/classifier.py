@@ -11,15 +11,18 @@ from facesieve.engines.bundle import FaceNetwork
 from facesieve.engines.picture import Picture
 from facesieve.engines.runtime import Engine
 from facesieve.kernels.boxes import Region
+from facesieve.kernels.gabor import gabor_magnitudes
 from facesieve.kernels.lbp import lbp_histograms
 
 # Crops in one call: enough to spread the cost of the call, few enough that the maps stay in the core's cache.
-_BATCH = {"icaps": 8, "reviewer": 4}
+_BATCH = {"icaps": 8, "cgn": 8, "reviewer": 4}
+_TEXTURES = {"icaps": lbp_histograms, "cgn": gabor_magnitudes}
 
 
 def network_inputs(architecture: str, crops: NDArray[np.uint8]) -> dict[str, NDArray[Any]]:
     """What a network takes for these crops, in training as in service."""
-    return {"crops": crops, "histograms": lbp_histograms(crops)} if architecture == "icaps" else {"crops": crops}
+    texture = _TEXTURES.get(architecture)
+    return {"crops": crops, "texture": texture(crops)} if texture else {"crops": crops}
 
 
 class Classifier:

@@ -1,4 +1,4 @@
-"""Training the classifiers: the reviewer, and iCaps-Dfake with or without the reviewer as its teacher."""
+"""Training the classifiers: the reviewer, and a scorer with or without the reviewer as its teacher."""
 
 import numpy as np
 import torch
@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facesieve.engines.classifier import network_inputs
-from facesieve.engines.networks import hrnet, reviewer
-from facesieve.engines.networks.icaps import ICaps
+from facesieve.engines.networks import reviewer
+from facesieve.engines.networks.blocks import Scorer
 from facesieve.training.face_pairs import PairSource, View, augment_pair
 from facesieve.training.metrics import auc
 from facesieve.training.prepared import PreparedSet
@@ -33,7 +33,7 @@ def validation_crops(prepared: PreparedSet, recipe: Recipe, most: int) -> tuple[
 
 
 class FaceBatches:
-    """With a teacher, a round has half as many batches, and each also holds its faces at the teacher's size."""
+    """With a teacher, a round has half as many batches, and each also holds what `Teacher` needs."""
 
     def __init__(self, recipe: Recipe, sets: list[PreparedSet], teacher_size: int | None) -> None:
         self._recipe = recipe
@@ -51,6 +51,7 @@ class FaceBatches:
         batch["targets"] = torch.tensor([_SMOOTHING, 1 - _SMOOTHING]).repeat(len(pairs))
         if self._teacher_size:
             batch["for_teacher"] = torch.from_numpy(np.stack([view.crop(self._teacher_size) for view in views]))
+            batch["mirrored_texture"] = tensors(recipe.network, batch["crops"].flip(2).numpy())["texture"]
         return batch
 
 
@@ -66,12 +67,12 @@ class Teacher:
         lessons, mirrored = [], []
         for batch in batches:
             with torch.no_grad(), mixed_precision(self._device):
-                parts = torch.split(batch.pop("for_teacher").to(self._device), 4 if self._device.type == "cpu" else 256)
+                parts = torch.split(batch.pop("for_teacher"), 4 if self._device.type == "cpu" else 256)
                 tokens = torch.cat([self._network.tokens(part) for part in parts])
-                targets = (batch["targets"].to(self._device) + self._network.classify(tokens).sigmoid()) / 2
+                targets = (batch["targets"] + self._network.classify(tokens).sigmoid()) / 2
             features = torch.unflatten(tokens[:, 1:], 1, (self._network.grid, -1)).half()
+            mirror = {"crops": batch["crops"].flip(2), "texture": batch.pop("mirrored_texture")}
             lessons.append({**batch, "targets": targets, "features": features})
-            mirror = tensors("icaps", batch["crops"].flip(2).numpy())
             mirrored.append({**mirror, "targets": targets, "features": features.flip(2)})
         return lessons + mirrored
 
@@ -98,19 +99,18 @@ class ReviewerLearner(_ClassifierLearner):
         return functional.binary_cross_entropy_with_logits(self.network(batch["crops"]), batch["targets"])
 
 
-class ICapsLearner(_ClassifierLearner):
-    """With a teacher, HRNet's maps also learn to predict the teacher's patch features."""
+class ScorerLearner(_ClassifierLearner):
+    """With a teacher, the scorer's maps also learn to predict the teacher's patch features."""
 
-    network: ICaps
+    network: Scorer
 
-    def __init__(self, recipe: Recipe, network: ICaps) -> None:
+    def __init__(self, recipe: Recipe, network: Scorer) -> None:
         super().__init__(recipe, network)
-        self.imitate = nn.Conv2d(hrnet.MAPS, reviewer.WIDTH, 1)
+        self.imitate = nn.Conv2d(network.channels, reviewer.WIDTH, 1)
         self.standardise = nn.BatchNorm2d(reviewer.WIDTH, affine=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        maps = self.network.maps(batch["crops"])
-        logits = self.network.classify(maps, batch["histograms"])
+        logits, maps = self.network.score(batch["crops"], batch["texture"])
         loss = functional.binary_cross_entropy_with_logits(logits, batch["targets"])
         if "features" not in batch:
             return loss
@@ -118,4 +118,5 @@ class ICapsLearner(_ClassifierLearner):
         error: Tensor = self.imitate(maps).float() - self.standardise(features)
         # What the two faces of a pair share is mostly who they show. Their difference is the forgery.
         difference = error[0::2] - error[1::2]
-        return loss + 2 * error.square().mean() + difference.square().mean() + 4 * error.mean((2, 3)).square().mean()
+        imitation = 2 * error.square().mean() + difference.square().mean() + 4 * error.mean((2, 3)).square().mean()
+        return loss + self._recipe.imitation * imitation

@@ -30,7 +30,7 @@ _CHECKED_FACES = 96
 _FACE_LIMITS = bundle.FaceLimits(smallest_pixels=40, least_sharpness=0.2)  # docs/model-card.md has the measurements
 _SURE, _POSSIBLE = 0.5, 0.35
 # The layers that stay float in an int8 graph. The reviewer has no int8 form: its base is not in the graph.
-_FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head.", "texture"]}
+_FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head.", "texture"], "cgn": ["dual.", "primaries."]}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,9 @@ class _Exporter:
             return entry
         stored = checkpoint.learned_from[0].crop
         crop = CropGeometry(round(stored.scale * recipe.augment.mean_zoom, 4), stored.drop)
-        return FaceNetwork(**msgspec.structs.asdict(entry), input_size=recipe.size, crop=crop)
+        return FaceNetwork(
+            **msgspec.structs.asdict(entry), input_size=recipe.size, crop=crop, adapted_blocks=recipe.adapted_blocks
+        )
 
     def _save(self, model: onnx.ModelProto, name: str) -> WeightFile:
         store_as_half(model)

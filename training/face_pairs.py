@@ -15,6 +15,7 @@ from facesieve.training.recipe import Augment
 from facesieve.training.self_blend import self_blend
 
 T = TypeVar("T")
+_DROPOUT_CELLS = 12
 
 
 def pick(items: list[T], rng: np.random.Generator) -> T:
@@ -63,18 +64,25 @@ def augment_pair(pair: tuple[Image, Image], settings: Augment, rng: np.random.Ge
     for axis, chance in ((1, 0.5), (0, settings.upside_down)):
         if rng.random() < chance:
             images = [as_image(cv2.flip(image, axis)) for image in images]
-    if settings.rotate_degrees and rng.random() < 0.3:
-        degrees = rng.uniform(-settings.rotate_degrees, settings.rotate_degrees)
-        images = [_rotate(image, degrees) for image in images]
+    if (settings.rotate_degrees or settings.shear) and rng.random() < 0.3:
+        degrees, shear = (rng.uniform(-most, most) for most in (settings.rotate_degrees, settings.shear))
+        images = [_slant(image, degrees, shear) for image in images]
     if rng.random() < settings.colour:
         images = recolour(images, rng)
     if rng.random() < settings.degrade:
         images = degrade(images, rng)
+    if settings.dropout and rng.random() < 0.3:
+        kept = (rng.random((_DROPOUT_CELLS, _DROPOUT_CELLS)) >= settings.dropout).astype(np.uint8)
+        images = [
+            image * cv2.resize(kept, image.shape[:2], interpolation=cv2.INTER_NEAREST)[..., None] for image in images
+        ]
     zoom, across, down = rng.uniform(*settings.zoom), rng.random(), rng.random()
     return [View.of(image, zoom, across, down) for image in images]
 
 
-def _rotate(image: Image, degrees: float) -> Image:
+def _slant(image: Image, degrees: float, shear: float) -> Image:
+    """Shear and then rotate, both about the centre."""
     side = len(image)
-    matrix = cv2.getRotationMatrix2D((side / 2, side / 2), degrees, 1)
+    shearing = np.array([[1, 0, 0], [shear, 1, -shear * side / 2], [0, 0, 1]])
+    matrix = cv2.getRotationMatrix2D((side / 2, side / 2), degrees, 1) @ shearing
     return as_image(cv2.warpAffine(image, matrix, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT))

@@ -16,10 +16,10 @@ from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
-from facesieve.engines.networks.icaps import ICaps
+from facesieve.engines.networks.blocks import Scorer
 from facesieve.engines.networks.reviewer import Reviewer
 from facesieve.training.checkpoint import Checkpoint
-from facesieve.training.classification import FaceBatches, ICapsLearner, ReviewerLearner, Teacher
+from facesieve.training.classification import FaceBatches, ReviewerLearner, ScorerLearner, Teacher
 from facesieve.training.detection import SceneBatches, YoloLearner
 from facesieve.training.prepared import About
 from facesieve.training.progress import tracked
@@ -57,6 +57,7 @@ def fit(recipe: Recipe, data: Path, folder: Path, resources: Resources, report: 
     device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
     if device.type == "cuda":
         torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
     if distributed.is_torchelastic_launched():
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
@@ -97,7 +98,7 @@ class _Run:
             due = self._step * _VALIDATIONS // steps > (self._step - STEPS_A_ROUND) * _VALIDATIONS // steps
             if (due or time.monotonic() - saved_at > _SAVE_SECONDS) and self._rank == 0:
                 speed = len(losses) * self._recipe.batch / (time.monotonic() - saved_at)
-                report(self._save({"loss": float(np.mean(losses)), "images a second": speed}, validate=due))
+                report(self._save({"loss": float(torch.stack(losses).mean()), "images a second": speed}, validate=due))
                 saved_at, losses = time.monotonic(), []
 
     def _inherit(self, source: str, architecture: str) -> torch.nn.Module:
@@ -112,14 +113,14 @@ class _Run:
     def _new_learner(self) -> Learner:
         recipe = self._recipe
         torch.manual_seed(recipe.seed)
-        network = new_network(recipe.network, recipe.size)
+        network = new_network(recipe.network, recipe.size, recipe.adapted_blocks)
         if recipe.start_from:
             try:
                 network.load_state_dict(self._inherit(recipe.start_from, recipe.network).state_dict())
             except RuntimeError as error:
-                raise ValueError(f"{recipe.start_from} was trained at another size than the recipe's") from error
-        if isinstance(network, ICaps):
-            return ICapsLearner(recipe, network)
+                raise ValueError(f"{recipe.start_from} has another size or adapted_blocks than the recipe") from error
+        if isinstance(network, Scorer):
+            return ScorerLearner(recipe, network)
         return ReviewerLearner(recipe, network) if isinstance(network, Reviewer) else YoloLearner(recipe.size, network)
 
     def _resume(self, saved: Checkpoint) -> None:
@@ -141,21 +142,23 @@ class _Run:
         on_cpu = self._device.type == "cpu"
         rounds = _Rounds(batches, recipe.seed, self._rank, teacher if on_cpu else None)
         indices = range(self._step // STEPS_A_ROUND, math.ceil(recipe.steps / STEPS_A_ROUND))
-        loader = DataLoader(rounds, None, sampler=indices, num_workers=resources.loaders)
+        loader = DataLoader(rounds, None, sampler=indices, num_workers=resources.loaders, pin_memory=not on_cpu)
         for loaded in tracked(loader, indices.stop, "Training", indices.start) if self._rank == 0 else loader:
-            yield teacher(loaded) if teacher and not on_cpu else loaded
+            moved = [{name: part.to(self._device, non_blocking=True) for name, part in b.items()} for b in loaded]
+            yield teacher(moved) if teacher and not on_cpu else moved
 
-    def _learn(self, loss_of: Callable[[Batch], Tensor], batch: Batch) -> float:
+    def _learn(self, loss_of: Callable[[Batch], Tensor], batch: Batch) -> Tensor:
+        torch.manual_seed(hash((self._recipe.seed, self._step, self._rank)))  # for a network's own noise
         for group in self._optimizer.param_groups:
             group["lr"] = _rate(self._recipe, self._step)
         with mixed_precision(self._device):
-            loss = loss_of({name: tensor.to(self._device) for name, tensor in batch.items()})
+            loss = loss_of(batch)
         self._optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(self._learner.parameters(), 5.0, error_if_nonfinite=True, foreach=True)
         self._optimizer.step()
         self._step += 1
-        return loss.item()
+        return loss.detach()
 
     def _save(self, figures: dict[str, float], validate: bool) -> str:
         state = self._learner.state_dict(), self._optimizer.state_dict()

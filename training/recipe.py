@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from facesieve.engines.bundle import Architecture
+
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 _SHIPPED = Path(__file__).parent / "recipes"
@@ -33,6 +35,8 @@ class Optimizer(_Section, frozen=True):
 class Augment(_Section, frozen=True):
     zoom: tuple[float, float] = (0.88, 1.04)  # the side of the view, over the side of the stored crop
     rotate_degrees: float = 10.0
+    shear: float = 0.0
+    dropout: Share = 0.0  # the share of a face that small black squares cover, in some pairs
     upside_down: Share = 0.0
     colour: Share = 0.6
     degrade: Share = 0.65  # how often a pair is scaled, blurred, sharpened, made noisy or compressed
@@ -44,7 +48,7 @@ class Augment(_Section, frozen=True):
 
 
 class Recipe(_Section, frozen=True):
-    network: Literal["yolo", "icaps", "reviewer"]
+    network: Architecture
     size: Positive
     steps: Positive
     batch: Annotated[int, msgspec.Meta(ge=2, multiple_of=2)]
@@ -53,11 +57,13 @@ class Recipe(_Section, frozen=True):
     augment: Augment = Augment()
     seed: int = 0
     start_from: str | None = None  # a shipped name, a bundle or a run, whose network of this kind is tuned further
-    teacher: str | None = None  # the same, whose reviewer teaches an `icaps`
+    teacher: str | None = None  # the same, whose reviewer teaches an `icaps` or a `cgn`
+    imitation: Annotated[float, msgspec.Meta(ge=0)] = 1.0  # the weight of the teacher's features, beside the labels
+    adapted_blocks: Annotated[int, msgspec.Meta(ge=1, le=10)] = 5  # of a reviewer
 
     def __post_init__(self) -> None:
-        if self.teacher and self.network != "icaps":
-            raise ValueError("only icaps learns from a teacher")
+        if self.teacher and self.network not in ("icaps", "cgn"):
+            raise ValueError("only icaps and cgn learn from a teacher")
 
 
 def read_recipe(name_or_path: str) -> Recipe:

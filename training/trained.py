@@ -9,6 +9,7 @@ from torch import nn
 
 from facesieve.engines.base_weights import DINOV2_SMALL, obtain_base
 from facesieve.engines.bundle import FaceNetwork, Network, load_classifier, load_detector, verified
+from facesieve.engines.networks.cgn import CapsuleGraph
 from facesieve.engines.networks.icaps import ICaps
 from facesieve.engines.networks.reviewer import Reviewer
 from facesieve.engines.networks.yolo import Yolo
@@ -22,16 +23,16 @@ class Trained:
     learned_from: dict[str, str]  # each data set's name, and its terms
 
 
-def new_network(architecture: str, size: int) -> nn.Module:
+def new_network(architecture: str, size: int, adapted_blocks: int) -> nn.Module:
     if architecture == "reviewer":
-        network = Reviewer(size)
+        network = Reviewer(size, adapted_blocks)
         network.load_base(load_file(obtain_base(DINOV2_SMALL)))
         return network
-    return Yolo() if architecture == "yolo" else ICaps(size)
+    return Yolo() if architecture == "yolo" else {"icaps": ICaps, "cgn": CapsuleGraph}[architecture](size)
 
 
 def of_checkpoint(checkpoint: Checkpoint) -> Trained:
-    network = new_network(checkpoint.recipe.network, checkpoint.recipe.size)
+    network = new_network(checkpoint.recipe.network, checkpoint.recipe.size, checkpoint.recipe.adapted_blocks)
     ours = {name.removeprefix("network."): w for name, w in checkpoint.learner.items() if name.startswith("network.")}
     network.load_state_dict(ours)
     return Trained(network.eval(), {about.name: about.terms for about in checkpoint.learned_from})
@@ -46,7 +47,9 @@ def load_trained(source: str, architecture: str) -> Trained:
         return of_checkpoint(checkpoint)
     folder, entry = _in_bundle(source, architecture)
     with torch.random.fork_rng([]):
-        network = new_network(architecture, entry.input_size if isinstance(entry, FaceNetwork) else 0)
+        network = new_network(
+            architecture, *((entry.input_size, entry.adapted_blocks) if isinstance(entry, FaceNetwork) else (0, 0))
+        )
     load_weights(network, verified(folder / entry.graph.name, entry.graph))
     return Trained(network.eval(), entry.learned_from)
 

@@ -14,6 +14,20 @@ def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, *, relu: b
     return nn.Sequential(*layers, *([nn.ReLU(inplace=True)] if relu else []))
 
 
+class Scorer(nn.Module):
+    """A network that gives the log-odds of a fake for uint8 crops (n, size, size, 3) and a measure of their texture."""
+
+    channels: int
+    grid: int
+
+    def score(self, crops: Tensor, texture: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-odds, and the maps (n, channels, grid, grid) that can learn from a teacher's features."""
+        raise NotImplementedError
+
+    def forward(self, crops: Tensor, texture: Tensor) -> Tensor:
+        return self.score(crops, texture)[0]
+
+
 class Residual(nn.Module):
     def __init__(self, body: nn.Module, shortcut: nn.Module) -> None:
         super().__init__()

@@ -4,13 +4,15 @@ import torch
 from torch import Tensor, nn
 
 from facesieve.engines.networks import hrnet
-from facesieve.engines.networks.blocks import planar
+from facesieve.engines.networks.blocks import Scorer, planar
 from facesieve.engines.networks.capsules import CapsuleHead
 from facesieve.kernels.lbp import BINS, PLANES
 
 
-class ICaps(nn.Module):
-    """Takes uint8 crops (n, size, size, 3) and their LBP counts (n, 6, 256). Gives the log-odds of a fake."""
+class ICaps(Scorer):
+    """Takes uint8 crops (n, size, size, 3) and their LBP counts (n, 6, 256)."""
+
+    channels = hrnet.MAPS
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -22,15 +24,9 @@ class ICaps(nn.Module):
         self.texture = nn.Parameter(torch.randn(PLANES, BINS, self.grid**2) * 0.03)
         self.head = CapsuleHead(hrnet.MAPS + PLANES, self.grid)
 
-    def maps(self, crops: Tensor) -> Tensor:
-        maps: Tensor = self.hrnet((planar(crops) - 128) / 64)
-        return maps
-
-    def classify(self, maps: Tensor, histograms: Tensor) -> Tensor:
-        shares = (histograms.float() * (BINS / self.codes)).sqrt() - 1  # zero for a flat histogram
-        texture = (shares.unsqueeze(2) @ self.texture).reshape(-1, PLANES, self.grid, self.grid)
-        logits: Tensor = self.head(torch.cat([maps, texture.to(maps.dtype)], 1)).float()
-        return logits[:, 1] - logits[:, 0]
-
-    def forward(self, crops: Tensor, histograms: Tensor) -> Tensor:
-        return self.classify(self.maps(crops), histograms)
+    def score(self, crops: Tensor, texture: Tensor) -> tuple[Tensor, Tensor]:
+        maps = self.hrnet((planar(crops) - 128) / 64)
+        shares = (texture.float() * (BINS / self.codes)).sqrt() - 1  # zero for a flat histogram
+        planes = (shares.transpose(0, 1) @ self.texture).transpose(0, 1).reshape(-1, PLANES, self.grid, self.grid)
+        logits = self.head(torch.cat([maps, planes.to(maps.dtype)], 1)).float()
+        return logits[:, 1] - logits[:, 0], maps

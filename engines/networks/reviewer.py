@@ -1,4 +1,4 @@
-"""The reviewer: the first ten blocks of DINOv2-small, with low-rank adapters on the last five and a linear head."""
+"""The reviewer: the first ten blocks of DINOv2-small, with low-rank adapters on the last few and a linear head."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,6 @@ WIDTH = 384
 PATCH = 14
 _HEADS = 6
 _BLOCKS = 10
-_FIRST_ADAPTED = 5
 _RANK = 16
 _BASE_GRID = 37
 # Our names for a block's parts, and theirs in the base's weight file.
@@ -43,7 +42,7 @@ class _Adapted(nn.Linear):
         self.up = nn.Parameter(torch.zeros(outputs, _RANK))
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.training:
+        if self.training and not input.is_cuda:  # spares the whole matrix's gradient, at the cost of more passes
             return super().forward(input) + functional.linear(functional.linear(input, self.down), self.up)
         return functional.linear(input, self.weight + self.up @ self.down, self.bias)  # a runtime folds the sum
 
@@ -62,10 +61,11 @@ class _Block(nn.Module):
             layer(normed).unflatten(2, (_HEADS, WIDTH // _HEADS)).transpose(1, 2)
             for layer in (self.query, self.key, self.value)
         )
-        # Written out, because the fused operator's backward pass is four times slower on a CPU in bfloat16.
-        weights = (query @ key.transpose(2, 3) / (WIDTH // _HEADS) ** 0.5).softmax(3)
-        attended = (weights @ value).transpose(1, 2).flatten(2)
-        tokens = tokens + self.scale1 * self.output(attended)
+        if tokens.is_cuda:
+            attended = functional.scaled_dot_product_attention(query, key, value)
+        else:  # the fused operator's backward pass is four times slower on a CPU in bfloat16
+            attended = (query @ key.transpose(2, 3) / (WIDTH // _HEADS) ** 0.5).softmax(3) @ value
+        tokens = tokens + self.scale1 * self.output(attended.transpose(1, 2).flatten(2))
         mixed: Tensor = tokens + self.scale2 * self.contract(functional.gelu(self.expand(self.norm2(tokens))))
         return mixed
 
@@ -77,18 +77,19 @@ class Reviewer(nn.Module):
     deviation: Tensor
     regrid: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, adapted_blocks: int) -> None:
         super().__init__()
+        first_adapted = _BLOCKS - adapted_blocks
         if size % PATCH:
             raise ValueError(f"the reviewer takes a multiple of {PATCH} pixels, not {size}")
         self.grid = size // PATCH
         self.patches = nn.Conv2d(3, WIDTH, PATCH, PATCH)
         self.class_token = nn.Parameter(torch.zeros(1, 1, WIDTH))
         self.positions = nn.Parameter(torch.zeros(1, 1 + _BASE_GRID**2, WIDTH))
-        self.blocks = nn.Sequential(*(_Block(_Adapted if i >= _FIRST_ADAPTED else nn.Linear) for i in range(_BLOCKS)))
+        self.blocks = nn.Sequential(*(_Block(_Adapted if i >= first_adapted else nn.Linear) for i in range(_BLOCKS)))
         self.head = nn.Sequential(nn.BatchNorm1d(2 * WIDTH), nn.Linear(2 * WIDTH, 1))
         for name, parameter in self.named_parameters():
-            adapted_norm = ".norm" in name and int(name.split(".")[1]) >= _FIRST_ADAPTED
+            adapted_norm = ".norm" in name and int(name.split(".")[1]) >= first_adapted
             parameter.requires_grad = adapted_norm or name.startswith("head") or name.endswith((".up", ".down"))
         # Bicubic interpolation along one side of the position grid, as a matrix that a runtime can fold.
         identity = torch.eye(_BASE_GRID)[None, None]
