@@ -10,10 +10,11 @@ import click
 import numpy as np
 
 from facesieve.kernels.boxes import Region
+from facesieve.kernels.resample import Image
 from facesieve.pipeline import Analyzer, Options, Status, Verdict
 from facesieve.pipeline.media.decode import SpanDecoder
 from facesieve.pipeline.media.probe import probe
-from facesieve.pipeline.sample_media import Image, write_video
+from facesieve.pipeline.sample_media import write_video
 from facesieve.training.layouts import Item, face_items
 
 _SIDE = 320  # of the square round each face, in which the face takes up half

@@ -9,8 +9,9 @@ import numpy as np
 
 from facesieve.engines.bundle import load_classifier
 from facesieve.engines.classifier import Classifier
+from facesieve.kernels.resample import Image
 from facesieve.kernels.sharpness import sharpness
-from facesieve.training.degrade import Image, blur, rescale
+from facesieve.training.degrade import blur, rescale
 from facesieve.training.face_pairs import View
 from facesieve.training.metrics import auc
 from facesieve.training.prepared import PreparedSet

@@ -55,7 +55,7 @@ def _eager(network: Any, threads: int, takes_histograms: bool = False) -> Networ
 
 def _compiled(name: str, make: Callable[[], Any], threads: int) -> Network:
     """Exported once, and then run on OpenVINO at the precision that it chooses for the CPU."""
-    from facesieve.engines.runtime import openvino  # type: ignore[attr-defined]
+    from facesieve.engines.cpu_runtime import openvino  # type: ignore[attr-defined]
 
     path = cache_folder() / "peers" / f"{name}.onnx"
     with FileLock(path.with_suffix(".lock")):

@@ -8,7 +8,8 @@ import av
 import cv2
 import numpy as np
 
-from facesieve.pipeline.sample_media import RATE, Image, faceless, filmed, portrait
+from facesieve.kernels.resample import Image
+from facesieve.pipeline.sample_media import RATE, faceless, filmed, portrait
 
 _CODECS = {
     "h264": ("libx264", {"preset": "veryfast", "b-pyramid": "normal", "g": "120"}),

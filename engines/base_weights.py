@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
+from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from facesieve.engines.bundle import Base, ModelError, WeightFile, verified
 
+BASE_PREFIX = "base/"  # of a graph's inputs that stand for the base's weights
 BASE_FOLDER_VARIABLE = "FACESIEVE_BASE_DIR"
 DINOV2_SMALL = Base(
     repository="facebook/dinov2-small",
@@ -43,6 +46,12 @@ def obtain_base(base: Base) -> Path:
             f"{base.file.name} in a folder, and name the folder in {BASE_FOLDER_VARIABLE}"
         ) from error
     return path
+
+
+def base_tensors(base: Base) -> dict[str, NDArray[Any]]:
+    from safetensors.numpy import load_file
+
+    return load_file(verified(obtain_base(base), base.file))
 
 
 def _download(base: Base, path: Path) -> None:

@@ -1,1 +1,1 @@
-"""Pixel operations. Each is one function over NumPy arrays."""
+"""Pixel operations. Each is one function, with a CUDA kernel for device arrays and a twin for NumPy arrays."""

@@ -4,10 +4,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from facesieve.kernels.device import DeviceArray, SameArray
+
 ORIENTATIONS = 4
 RADIUS = 3
 _WAVELENGTH, _SIGMA, _ASPECT = 3.0, 1.4, 0.8
 _TAP_UNIT = 127
+_TILE = 16
 _SHIFT = 6  # a response of 255 is a stripe of about 20 grey levels either way
 
 
@@ -40,11 +43,17 @@ def _taps() -> NDArray[np.int32]:
 TAPS = _taps()
 
 
-def gabor_magnitudes(crops: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def gabor_magnitudes(crops: SameArray) -> SameArray:
     """The size of the complex response to the grey of RGB crops (n, height, width, 3), as (n, height, width, 4)."""
     if crops.dtype != np.uint8 or crops.ndim != 4 or crops.shape[3] != 3:
         raise ValueError(f"expected uint8 RGB crops, got {crops.dtype} {crops.shape}")
-    magnitudes = np.empty((*crops.shape[:3], ORIENTATIONS), np.uint8)
+    count, height, width, _ = crops.shape
+    if isinstance(crops, DeviceArray):
+        gpu, tiles = crops.gpu, -(-height // _TILE) * -(-width // _TILE)
+        there = gpu.empty((count, height, width, ORIENTATIONS), np.uint8)
+        gpu.launch("gabor.magnitudes", (count, tiles), _TILE**2, crops, height, width, gpu.upload(TAPS), _SHIFT, there)
+        return there
+    magnitudes = np.empty((count, height, width, ORIENTATIONS), np.uint8)
     for crop, planes in zip(crops, magnitudes, strict=True):
         grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32)  # which holds these sums exactly
         for index, pair in enumerate(TAPS.astype(np.float32)):

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from facesieve.kernels.device import DeviceArray, SameArray
+
 PLANES = 6
 BINS = 256
 # (row, column) in the 3x3 window, clockwise from the top left. The first is the code's highest bit.
@@ -28,10 +30,14 @@ def lbp_planes(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return codes.reshape(PLANES, height, width)[:, :-2, :-2]
 
 
-def lbp_histograms(crops: NDArray[np.uint8]) -> NDArray[np.int32]:
-    """Count the codes of RGB crops (n, height, width, 3), as (n, 6, 256)."""
+def lbp_histograms(crops: SameArray) -> SameArray:
+    """Count the codes of RGB crops (n, height, width, 3), as int32 (n, 6, 256)."""
     if crops.dtype != np.uint8 or crops.ndim != 4 or crops.shape[3] != 3 or min(crops.shape[1:3]) < 3:
         raise ValueError(f"expected uint8 RGB crops of 3x3 pixels or more, got {crops.dtype} {crops.shape}")
+    if isinstance(crops, DeviceArray):
+        there = crops.gpu.empty((len(crops), PLANES, BINS), np.int32)
+        crops.gpu.launch("lbp.histograms", (len(crops), 1), 256, crops, *crops.shape[1:3], there)
+        return there
     counts = np.empty((len(crops), PLANES, BINS), np.int32)
     for crop, histograms in zip(crops, counts, strict=True):
         for plane, histogram in zip(lbp_planes(crop), histograms, strict=True):

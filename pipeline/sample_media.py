@@ -9,12 +9,10 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from facesieve.kernels.boxes import Region
-from facesieve.kernels.resample import resample
+from facesieve.kernels.resample import Image, resample
 
-Image = NDArray[np.uint8]
 PORTRAIT = Path(__file__).parent / "portrait.jpg"
 FACE = Region(179, 62, 91, 114)  # in the portrait's 512x512 pixels
 RATE = 30

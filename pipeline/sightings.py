@@ -23,6 +23,10 @@ class SeenFrame:
     thumbnail: bytes  # a few grey pixels, to tell scene cuts by
     faces: list[Sighting]
 
+    def stretch(self, across: float, down: float) -> None:
+        for face in self.faces:
+            face.box = face.box.scaled(across, down)
+
 
 @dataclass
 class SeenSpan:
@@ -32,10 +36,16 @@ class SeenSpan:
     intact: bool = True
     stage_seconds: dict[str, float] = field(default_factory=dict)
 
-    def show_at(self, width: int, height: int) -> None:
+    def add(self, frame: SeenFrame, width: int, height: int) -> None:
         """A player stretches a video that changes size to its first size, and the boxes go with it."""
-        for face in (face for frame in self.frames for face in frame.faces):
-            face.box = face.box.scaled(width / self.width, height / self.height)
+        if not self.frames:
+            self.width, self.height = width, height
+        frame.stretch(self.width / width, self.height / height)
+        self.frames.append(frame)
+
+    def show_at(self, width: int, height: int) -> None:
+        for frame in self.frames:
+            frame.stretch(width / self.width, height / self.height)
         self.width, self.height = width, height
 
     def later_by(self, seconds: float) -> "SeenSpan":

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from facesieve.engines.bundle import Bundle, ClassifierManifest, DetectorManifest
+from facesieve.engines.gpu.runtime import Library
 from facesieve.pipeline.media.plan import Plan, Span
 from facesieve.pipeline.options import Options
 from facesieve.pipeline.sightings import SeenSpan
@@ -14,12 +15,19 @@ STOP = "stop"
 
 
 @dataclass(frozen=True)
+class GpuParts:
+    id: str  # as CUDA_VISIBLE_DEVICES names it
+    library: Library
+    dali: bool
+
+
+@dataclass(frozen=True)
 class Setup:
     """A worker's first message."""
 
     detector: Bundle[DetectorManifest]
     classifier: Bundle[ClassifierManifest]
-    gpu: str | None = None  # as CUDA_VISIBLE_DEVICES names it
+    gpu: GpuParts | None = None
     lanes: int = 1
 
 

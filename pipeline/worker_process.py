@@ -46,7 +46,7 @@ class Lane:
 
 class WorkerProcess:
     def __init__(self, setup: tasks.Setup) -> None:
-        environment = {} if setup.gpu is None else {"CUDA_VISIBLE_DEVICES": setup.gpu}
+        environment = {} if setup.gpu is None else {"CUDA_VISIBLE_DEVICES": setup.gpu.id}
         self._child = Child("facesieve.pipeline.worker", setup.lanes, environment=environment)
         self._lanes = [Lane(self._child, connection) for connection in self._child.connections]
         self.free = list(self._lanes)

@@ -1,14 +1,49 @@
+import functools
 import os
 
 import pytest
+from emulator import EmulatedGpu
 from hypothesis import settings
-from web import Web
+from web import Web, program
 
+from facesieve.engines.base_weights import cache_folder
 from facesieve.pipeline import Analyzer
+from facesieve.pipeline.gpu_survey import survey_gpus
 from facesieve.pipeline.sample_media import faceless, filmed, portrait, write_video
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+_survey = functools.cache(survey_gpus)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """FACESIEVE_TEST_GPU=required makes it a failure to have no usable GPU."""
+    if marker := item.get_closest_marker("gpu"):
+        if missing := _survey().missing:
+            (pytest.fail if os.environ.get("FACESIEVE_TEST_GPU") == "required" else pytest.skip)(missing)
+        for module in marker.args:
+            pytest.importorskip(module)
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    from facesieve.kernels.cuda import CudaGpu
+
+    return CudaGpu(cache_folder())
+
+
+@pytest.fixture(scope="session")
+def emulated(tmp_path_factory):
+    program("g++")
+    return EmulatedGpu(tmp_path_factory.mktemp("kernels"))
+
+
+@pytest.fixture(scope="session", params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def gpu(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -20,7 +55,7 @@ def no_settings_of_the_user():
 
 @pytest.fixture(scope="session")
 def analyzer():
-    with Analyzer("icaps-dino", workers=2) as analyzer:
+    with Analyzer("icaps-dino", workers=2, device="cpu") as analyzer:
         yield analyzer
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from av.video.reformatter import Interpolation
 from numpy.typing import NDArray
 
-Image = NDArray[np.uint8]
+from facesieve.kernels.jpeg import to_jpeg
+from facesieve.kernels.resample import Image
 
 
 def as_image(pixels: NDArray[np.generic]) -> Image:
@@ -69,8 +70,7 @@ def degrade(images: list[Image], rng: np.random.Generator) -> list[Image]:
 
 
 def jpeg(image: Image, quality: int) -> Image:
-    encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB), np.uint8)
+    return as_image(cv2.imdecode(np.frombuffer(to_jpeg(image, quality), np.uint8), cv2.IMREAD_COLOR_RGB))  # type: ignore[arg-type]
 
 
 def _through_codec(images: list[Image], codec: str, options: dict[str, str], rng: np.random.Generator) -> list[Image]:

@@ -15,8 +15,8 @@ from facesieve.engines import bundle
 from facesieve.engines.base_weights import DINOV2_SMALL
 from facesieve.engines.bundle import Bundle, ClassifierManifest, DetectorManifest, FaceNetwork, Network, WeightFile
 from facesieve.engines.classifier import network_inputs
+from facesieve.engines.cpu_runtime import CpuEngine, float_precision
 from facesieve.engines.cropping import CropGeometry
-from facesieve.engines.runtime import Engine, float_precision
 from facesieve.training.checkpoint import Checkpoint
 from facesieve.training.classification import FaceBatches, validation_crops
 from facesieve.training.detection import DETECTOR_PIXELS, SceneBatches
@@ -57,7 +57,7 @@ class _Exporter:
             learned_from=trained.learned_from,
         )
         for precision in dict.fromkeys(["f32", float_precision(), *(["int8"] if int8 else [])]):
-            engine = Engine(self.folder, entry, precision)
+            engine = CpuEngine(self.folder, entry, precision)
             difference = _difference([engine(*inputs.values()) for inputs in checks], expected)
             self.report(f"{name} in {precision}: scores differ from PyTorch's by {difference:.4f} on average")
             if precision == "int8" and entry.int8_graph and not difference <= TOLERANCE:

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from facesieve.kernels.boxes import Region
-from facesieve.kernels.resample import resample
-from facesieve.training.degrade import Image, as_image, degrade, recolour
+from facesieve.kernels.resample import Image, resample
+from facesieve.training.degrade import as_image, degrade, recolour
 from facesieve.training.prepared import PreparedSet, Sample
 from facesieve.training.recipe import Augment
 from facesieve.training.self_blend import self_blend

@@ -17,6 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
 from facesieve.engines.networks.blocks import Scorer
+from facesieve.engines.networks.loading import new_network
 from facesieve.engines.networks.reviewer import Reviewer
 from facesieve.training.checkpoint import Checkpoint
 from facesieve.training.classification import FaceBatches, ReviewerLearner, ScorerLearner, Teacher
@@ -25,7 +26,7 @@ from facesieve.training.prepared import About
 from facesieve.training.progress import tracked
 from facesieve.training.recipe import Recipe
 from facesieve.training.task import STEPS_A_ROUND, Batch, Batches, Learner, mixed_precision, open_sets
-from facesieve.training.trained import load_trained, new_network
+from facesieve.training.trained import load_trained
 
 _SAVE_SECONDS = 60
 _VALIDATIONS = 4

@@ -1,10 +1,9 @@
-"""From PyTorch to ONNX and back. A graph keeps its weights under their own names, so training can resume from it."""
+"""From PyTorch to ONNX. A graph keeps its weights under their own names, so training can resume from it."""
 
 import logging
 import os
 import warnings
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,10 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from torch import nn
 
+from facesieve.engines.base_weights import BASE_PREFIX
+from facesieve.engines.networks.loading import HALF_SUFFIX
 from facesieve.engines.networks.reviewer import Reviewer, base_name
-from facesieve.engines.runtime import BASE_PREFIX
 
-_HALF_SUFFIX = ".half"
 Inputs = dict[str, NDArray[Any]]
 
 
@@ -64,21 +63,9 @@ def store_as_half(model: onnx.ModelProto) -> None:
         if tensor.data_type == onnx.TensorProto.FLOAT and np.prod(tensor.dims) >= 1024:
             name = tensor.name
             tensor.CopyFrom(
-                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), name + _HALF_SUFFIX)
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), name + HALF_SUFFIX)
             )
             model.graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
-
-
-def load_weights(network: nn.Module, path: Path) -> None:
-    """Set the network's weights to those of a graph that `trace` made of one like it."""
-    stored = {t.name.removesuffix(_HALF_SUFFIX): numpy_helper.to_array(t) for t in onnx.load(path).graph.initializer}
-    wanted = {name for name, weight in network.named_parameters() if weight.requires_grad}
-    if missing := wanted - set(stored):
-        raise ValueError(f"{path} is not a graph of this network: it lacks {min(missing)}")
-    try:
-        network.load_state_dict({name: torch.tensor(array) for name, array in stored.items()}, strict=False)
-    except RuntimeError as error:
-        raise ValueError(f"{path} was trained at another size than the recipe's") from error
 
 
 def quantise(model: onnx.ModelProto, samples: Iterable[Inputs], float_weights: list[str]) -> onnx.ModelProto:

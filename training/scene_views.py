@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from facesieve.engines.yolo_grid import cells
 from facesieve.kernels.boxes import Region
-from facesieve.kernels.resample import resample
-from facesieve.training.degrade import Image, as_image, blur, jpeg, recolour
+from facesieve.kernels.resample import Image, resample
+from facesieve.training.degrade import as_image, blur, jpeg, recolour
 
 _SMALLEST = 9.0  # a face below this many pixels is neither asked for nor punished
 _SIZES_OF_STRIDE = {8: (0, 44), 16: (36, 112), 32: (92, np.inf)}

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facesieve.training.degrade import Image, as_image, blur, recolour, rescale, sharpen
+from facesieve.kernels.resample import Image
+from facesieve.training.degrade import as_image, blur, recolour, rescale, sharpen
 
 
 def self_blend(crop: Image, rng: np.random.Generator) -> tuple[Image, Image]:

@@ -73,7 +73,7 @@ class _Block(nn.Module):
 class Reviewer(nn.Module):
     """Takes uint8 crops (n, size, size, 3). Gives the log-odds of a fake. Call `load_base` before use."""
 
-    mean: Tensor
+    centre: Tensor
     deviation: Tensor
     regrid: Tensor
 
@@ -95,7 +95,7 @@ class Reviewer(nn.Module):
         identity = torch.eye(_BASE_GRID)[None, None]
         regrid = functional.interpolate(identity, (self.grid, _BASE_GRID), mode="bicubic")[0, 0]
         self.register_buffer("regrid", regrid, persistent=False)
-        self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), persistent=False)
+        self.register_buffer("centre", 255 * torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), persistent=False)
         self.register_buffer("deviation", 255 * torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1), persistent=False)
 
     def load_base(self, weights: Mapping[str, Tensor]) -> None:
@@ -106,7 +106,7 @@ class Reviewer(nn.Module):
         """The class token, then the patches row by row, after the last block."""
         grid = self.regrid @ self.positions[0, 1:].reshape(_BASE_GRID, -1)
         grid = self.regrid @ grid.reshape(self.grid, _BASE_GRID, WIDTH)
-        patches = self.patches((planar(crops) - self.mean) / self.deviation).flatten(2).transpose(1, 2)
+        patches = self.patches((planar(crops) - self.centre) / self.deviation).flatten(2).transpose(1, 2)
         first = (self.class_token + self.positions[:, :1]).expand(crops.shape[0], 1, WIDTH)
         tokens: Tensor = self.blocks(torch.cat([first, patches + grid.reshape(1, -1, WIDTH)], 1))
         return tokens

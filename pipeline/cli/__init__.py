@@ -19,3 +19,4 @@ from facesieve.pipeline.cli.serve import serve
 def main() -> None:
     """Find deepfaked faces in video and pictures."""
     logging.basicConfig(format="facesieve: %(message)s")
+    logging.getLogger("facesieve.pipeline.devices").setLevel(logging.INFO)  # says which parts of a GPU it chose

@@ -14,6 +14,7 @@ from facesieve.engines.base_weights import cache_folder
 from facesieve.engines.bundle import ModelError
 from facesieve.pipeline.analyzer import Analyzer
 from facesieve.pipeline.cores import usable_cores
+from facesieve.pipeline.gpu_survey import survey_gpus
 from facesieve.pipeline.models import DEFAULT_MODEL, OFFLINE_MODEL
 
 _LIBRARIES = ("facesieve", "av", "opencv-python-headless", "openvino", "grpcio", "kafka-python")
@@ -27,7 +28,7 @@ def doctor(as_json: bool) -> None:
     checks: dict[str, Callable[[], tuple[bool, str]]] = {
         "python": lambda: (True, f"{platform.python_version()} on {platform.system()} {platform.machine()}"),
         "libraries": lambda: (True, ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)),
-        "device": lambda: (True, f"CPU, {usable_cores()} workers; this version has no GPU path"),
+        "device": lambda: (True, f"{usable_cores()} cores; {survey_gpus()}"),
         "decoders": _decoders,
         "cache": _cache,
         OFFLINE_MODEL: lambda: _model(OFFLINE_MODEL),

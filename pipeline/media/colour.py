@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from facesieve.kernels.views import colour_map
+
 # Numbers of ITU-T H.273. An untagged video is read as BT.601, as FFmpeg does.
 _LUMA_WEIGHTS = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 _BT601 = (0.299, 0.114)
@@ -15,14 +17,26 @@ _PAPER_WHITE_NITS = 203  # ITU-R BT.2408
 _KNEE = 0.8
 
 
+def is_hdr(transfer: int) -> bool:
+    return transfer in (_PQ, _HLG)
+
+
+def from_bt601(matrix: int) -> NDArray[np.int32] | None:
+    """The map that corrects RGB which was made as if the video were BT.601, or None if it is."""
+    if matrix not in _LUMA_WEIGHTS:
+        return None
+    right, taken = (_conversion(8, number, True)[:, :3] for number in (matrix, 0))
+    return colour_map(right @ np.linalg.inv(taken))
+
+
 def to_rgb(
     ycbcr: NDArray[np.uint8] | NDArray[np.uint16], bits: int, matrix: int, full_range: bool, transfer: int
 ) -> NDArray[np.uint8]:
     conversion = _conversion(bits, matrix, full_range)
-    if bits == 8 and transfer not in (_PQ, _HLG):
+    if bits == 8 and not is_hdr(transfer):
         return np.asarray(cv2.transform(ycbcr, conversion), np.uint8)
     rgb = np.asarray(cv2.transform(ycbcr.astype(np.float32), conversion).clip(0, 255), np.float32)
-    if transfer in (_PQ, _HLG):
+    if is_hdr(transfer):
         rgb = 255 * _tone_map(np.asarray(rgb / 255, np.float32), transfer)
     return np.asarray(cv2.convertScaleAbs(rgb), np.uint8)
 

@@ -1,6 +1,6 @@
 """Which frames of a video to analyse, which packets those need, and how they group into spans."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ class Span:
     needed: NDArray[np.bool_]  # must reach the decoder, which still drops those that no other frame refers to
     wanted: NDArray[np.bool_]  # are analysed
     frames: int  # how many of the video's frames it stands for
+    decoder_hints: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Read a file's packets without decoding them, and plan its analysis. Headers are often absent or wrong."""
 
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -34,7 +36,8 @@ def probe(path: Path, every: int, alive: Callable[[], None] = lambda: None) -> P
     first = float(packets["seconds"][shown].min())
     packets["seconds"] -= first
     limits.check(reader.video_end - first, limits.DURATION_SECONDS, "seconds of video")
-    return Plan(cut_spans(packets, every), reader.video_end - first, int(shown.sum()), complete)
+    spans = [replace(span, decoder_hints=reader.decoder_hints) for span in cut_spans(packets, every)]
+    return Plan(spans, reader.video_end - first, int(shown.sum()), complete)
 
 
 class _PacketReader:
@@ -44,6 +47,7 @@ class _PacketReader:
         self._file_end = 0.0
         self.video_end = -np.inf
         self.intact = True
+        self.decoder_hints: dict[str, str] = {}
 
     def rows(self, alive: Callable[[], None]) -> Iterator[tuple[int, int, int, float, bool, bool]]:
         ticks = [float(stream.time_base or 0) for stream in self._container.streams]
@@ -66,6 +70,8 @@ class _PacketReader:
                 if not packet.is_discard:
                     self.video_end = max(self.video_end, seconds + (length or self._frame_seconds))
                 self.intact &= not packet.is_corrupt
+                if not count and self._stream.codec_context.name == "h264":
+                    self.decoder_hints = _x264_hints(bytes(packet))
                 count += 1
                 limits.check(count, limits.FRAMES, "frames")
                 stamps = (NO_STAMP, NO_STAMP) if stamp is None else (stamp, stamp if dts is None else dts)
@@ -86,3 +92,9 @@ class _PacketReader:
             return True
         slack = max(_DURATION_SLACK_SECONDS, 2 * self._frame_seconds)
         return max(self._file_end, self.video_end) + slack >= container.duration / av.time_base
+
+
+def _x264_hints(first_packet: bytes) -> dict[str, str]:
+    """Old x264 wrote 4:4:4 wrongly. The decoder allows for that if it knows the build, which the first packet names."""
+    build = re.search(rb"x264 - core (\d{1,4})", first_packet)
+    return {"x264_build": build[1].decode()} if build else {}

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from facesieve.kernels.boxes import Region
 from facesieve.kernels.resample import resample
+from facesieve.kernels.views import Orientation
 from facesieve.pipeline.media.colour import to_rgb
 
 _PLANAR = re.compile(r"yuv[ja]?4\d\dp(\d+le)?")
@@ -19,23 +20,15 @@ _PLANAR = re.compile(r"yuv[ja]?4\d\dp(\d+le)?")
 
 class VideoPicture:
     def __init__(self, frame: av.VideoFrame, pixel_aspect: float) -> None:
-        self._swapped, self._mirror_x, self._mirror_y = _orientation(frame)
+        self.orientation = _orientation(frame)
         shown = (max(1, round(frame.width * pixel_aspect)), frame.height)
-        self.width, self.height = shown[::-1] if self._swapped else shown
+        self.width, self.height = shown[::-1] if self.orientation.swapped else shown
         if not _PLANAR.fullmatch(frame.format.name):
             frame = frame.reformat(format="rgb24", threads=1)
         self._frame = frame
 
     def view(self, region: Region, width: int, height: int) -> NDArray[np.uint8]:
-        x, y, across, down = region.scaled(1 / self.width, 1 / self.height)
-        x, y = (1 - x - across if self._mirror_x else x), (1 - y - down if self._mirror_y else y)
-        if self._swapped:
-            rgb = np.asarray(cv2.transpose(self._stored_view(Region(y, x, down, across), height, width)), np.uint8)
-        else:
-            rgb = self._stored_view(Region(x, y, across, down), width, height)
-        if self._mirror_x or self._mirror_y:
-            rgb = np.asarray(cv2.flip(rgb, -1 if self._mirror_x and self._mirror_y else int(self._mirror_x)), np.uint8)
-        return rgb
+        return self.orientation.view(self._stored_view, region.scaled(1 / self.width, 1 / self.height), width, height)
 
     def _stored_view(self, shares: Region, width: int, height: int) -> NDArray[np.uint8]:
         """A region of the frame as it is stored, given in shares of its width and height."""
@@ -77,11 +70,10 @@ def _is_combed(luma: NDArray[Any], region: Region) -> bool:
     )
 
 
-def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
-    """Whether to swap the stored axes, and then to mirror x and y, to get what a player shows."""
+def _orientation(frame: av.VideoFrame) -> Orientation:
     matrix = frame.side_data.get(Type.DISPLAYMATRIX)
     if matrix is None:
-        return False, False, False
+        return Orientation()
     # A stored point (p, q) is shown at (a p + c q, b p + d q).
     a, b, _, c, d = (int(value) for value in _array(matrix, np.int32)[:5])
-    return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
+    return Orientation(True, c < 0, b < 0) if abs(b) > abs(a) else Orientation(False, a < 0, d < 0)

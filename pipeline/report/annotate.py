@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from facesieve.engines.picture import Picture
 from facesieve.kernels.boxes import Region
+from facesieve.kernels.jpeg import to_jpeg
 from facesieve.pipeline.media.decode import SpanDecoder
 from facesieve.pipeline.media.probe import probe
 from facesieve.pipeline.scoring import Judgement
@@ -39,7 +40,7 @@ def write_annotated(source: Path, judgements: list[Judgement], stem: Path) -> Pa
     target = stem.with_name(stem.name + (".jpg" if plan.still else ".mp4"))
     with target.open("xb") as file:
         if plan.still:
-            file.write(cv2.imencode(".jpg", cv2.cvtColor(next(frames)[1], cv2.COLOR_RGB2BGR))[1].tobytes())
+            file.write(to_jpeg(next(frames)[1], 95))
             return target
         with av.open(file, "w", "mp4") as container:
             rate = Fraction(plan.frames_total / max(plan.duration_seconds, 1e-3)).limit_denominator(1001)

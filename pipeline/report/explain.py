@@ -10,10 +10,9 @@ from facesieve.engines.bundle import Bundle, ClassifierManifest
 from facesieve.engines.classifier import Classifier
 from facesieve.kernels.boxes import Region
 from facesieve.kernels.lbp import lbp_planes
-from facesieve.kernels.resample import resample
+from facesieve.kernels.resample import Image, resample
 from facesieve.pipeline.models import calibration_of
 
-Image = NDArray[np.uint8]
 _STEPS = 5  # covered squares along a side
 _COVERED = 1 / 3  # of the side
 

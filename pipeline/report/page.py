@@ -13,9 +13,10 @@ import numpy as np
 
 from facesieve.engines.bundle import Bundle, ClassifierManifest, Scale
 from facesieve.kernels.boxes import Region
-from facesieve.kernels.resample import resample
+from facesieve.kernels.jpeg import to_jpeg
+from facesieve.kernels.resample import Image, resample
 from facesieve.pipeline.models import calibration_of
-from facesieve.pipeline.report.explain import Explainer, Image, overlay
+from facesieve.pipeline.report.explain import Explainer, overlay
 from facesieve.pipeline.scoring import Judgement
 from facesieve.pipeline.verdict import Status, Verdict
 from facesieve.pipeline.wording import clock, remark
@@ -51,11 +52,7 @@ class _TrackView:
 
 
 def _data_url(image: Image) -> str:
-    bgr = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-    return (
-        "data:image/jpeg;base64,"
-        + base64.b64encode(cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()).decode()
-    )
+    return "data:image/jpeg;base64," + base64.b64encode(to_jpeg(image, 85)).decode()
 
 
 class Report:

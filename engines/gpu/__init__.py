@@ -1,0 +1,1 @@
+"""The runtimes of an NVIDIA GPU: TensorRT, or else PyTorch."""
