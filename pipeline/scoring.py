@@ -14,6 +14,7 @@ from facesieve.pipeline.verdict import Reason, Segment, Status
 WINDOW_SECONDS = 4.0  # the shortest forgery that is judged at full strength
 FEWEST_FACES = 3  # in a track that can be judged, and in a window
 _LOOK_SECONDS = 10.0  # calibration holds for one face seen this long; more faces or time are more looks
+_HIGH_QUANTILE = 0.95
 _LOUDEST = 5.0  # log-odds beyond this say no more, so one odd frame cannot carry a window
 
 
@@ -72,15 +73,19 @@ def unjudgeable(track: list[Sighting], frames_analyzed: int, face_limits: FaceLi
     return Reason.FACE_TOO_BRIEF if len(track) < min(FEWEST_FACES, frames_analyzed) else None
 
 
-def looks(tracks: list[list[Sighting]]) -> float:
-    """How many chances these tracks give a false alarm, where one face for ten seconds gives one."""
-    return max(1.0, sum(max(1.0, (track[-1].seconds - track[0].seconds) / _LOOK_SECONDS) for track in tracks))
-
-
-def many_looks_shift(count: float, scale: Scale, false_alarm_rate: float) -> float:
+def many_looks_shift(count: float, spread: float, false_alarm_rate: float) -> float:
     """Log-odds to take off, so that the highest of `count` real scores raises no more alarms than one (Šidák)."""
     quantile, passing = NormalDist().inv_cdf, 1 - false_alarm_rate
-    return scale.real_spread * (quantile(passing ** (1 / max(count, 1))) - quantile(passing))
+    return spread * (quantile(passing ** (1 / max(count, 1))) - quantile(passing))
+
+
+def own_spread(means: NDArray[np.float64], scale: Scale) -> float:
+    """How far one track's windows stray upwards, in log-odds. A short forgery is too small a part to widen it.
+
+    Most of `real_spread` lies between videos, in their cameras and people. More time with one face does not add that.
+    """
+    middle, high = np.quantile(means, [0.5, _HIGH_QUANTILE])
+    return min(scale.real_spread, scale.slope * float(high - middle) / NormalDist().inv_cdf(_HIGH_QUANTILE))
 
 
 def judge_tracks(
@@ -88,19 +93,21 @@ def judge_tracks(
 ) -> list[Judgement]:
     """A track scores as its most suspect window or as its whole, whichever is higher after allowing for chance."""
     reasons = [unjudgeable(track, frames_analyzed, face_limits) for track in tracks]
-    judged = [track for track, reason in zip(tracks, reasons, strict=True) if reason is None]
     scale = calibration.face if frames_analyzed < FEWEST_FACES else calibration.track
-    whole_shift, window_shift = (
-        many_looks_shift(count, scale, calibration.false_alarm_rate) for count in (len(judged), looks(judged))
-    )
+    for_faces = many_looks_shift(reasons.count(None), scale.real_spread, calibration.false_alarm_rate)
     judgements = []
     for track, reason in zip(tracks, reasons, strict=True):
         seconds = np.array([face.seconds for face in track])
         evidence = face_evidence(track, calibration.reviewer_weight)
         means = window_means(seconds, evidence)
-        as_whole = probability(np.minimum(means, evidence.mean()), scale, whole_shift)
-        windows = np.maximum(probability(means, scale, window_shift), as_whole)
-        judgements.append(_judgement(track, evidence, windows, float(windows.max()), reason, scale, calibration))
+        looks = (seconds[-1] - seconds[0]) / _LOOK_SECONDS
+        for_time = many_looks_shift(looks, own_spread(means, scale), calibration.false_alarm_rate)
+        as_whole = probability(np.minimum(means, evidence.mean()), scale, for_faces)
+        windows = np.maximum(probability(means, scale, for_faces + for_time), as_whole)
+        score = float(windows.max())
+        if reason is None and score < scale.fake_above <= probability(means.max(), scale):
+            reason = Reason.BETWEEN_THRESHOLDS  # what would be flagged in a clip of its own is never called clean
+        judgements.append(_judgement(track, evidence, windows, score, reason, scale, calibration))
     return judgements
 
 

@@ -1,6 +1,7 @@
 """Tracks and verdicts, from made-up numbers in place of the networks'."""
 
 from pathlib import Path
+from statistics import NormalDist
 
 import msgspec
 import numpy as np
@@ -13,6 +14,7 @@ from facesieve.kernels.boxes import Region
 from facesieve.pipeline import Verdict, limits
 from facesieve.pipeline.assembly import Assembly, blank_verdict
 from facesieve.pipeline.media.plan import PACKET, cut_spans
+from facesieve.pipeline.scoring import judge_tracks
 from facesieve.pipeline.service.messages import to_proto, verdict_of
 from facesieve.pipeline.sightings import SeenFrame, SeenSpan, Sighting
 from facesieve.pipeline.verdict import Model
@@ -42,6 +44,37 @@ def test_five_forged_seconds_in_ten_minutes_are_flagged_and_placed():
     (segment,) = verdict.tracks[0].segments
     assert verdict.status == "likely_fake"
     assert (segment.start_seconds, segment.end_seconds) == pytest.approx((200, 205), abs=0.5)
+
+
+def wandering(level, rng, seconds):
+    """A real face, whose evidence strays round its own level from second to second."""
+    strays = rng.normal(level, 0.6, seconds + 1)
+    return lambda now: (0, strays[int(now)])
+
+
+def test_a_long_video_does_not_hide_a_forgery_that_the_model_is_unsure_of():
+    real = wandering(-1.5, np.random.default_rng(0), 600)
+    verdict = verdict_on([lambda now: (0, 1.4) if 300 <= now < 305 else real(now)], 600)
+    (segment,) = verdict.tracks[0].segments
+    assert (segment.start_seconds, segment.end_seconds) == pytest.approx((300, 305), abs=1)
+
+
+def test_a_face_that_would_be_flagged_alone_is_not_called_clean_in_a_crowd():
+    people = [lambda _, n=n: (300 * n, -2 if n else 0.8) for n in range(12)]
+    assert [verdict_on(crowd, 5).status for crowd in (people[:1], people)] == ["likely_fake", "inconclusive"]
+
+
+def test_five_real_minutes_raise_no_more_alarms_than_ten_seconds():
+    def alarms(seconds):
+        rng, levels = np.random.default_rng(0), -1.3 + norm_quantiles
+        tracks = [[Sighting(now, Region(0, 0, 100, 100), person(now)[1]) for now in np.arange(0, seconds, 0.5)]
+                  for person in (wandering(level, rng, seconds) for level in levels)]  # fmt: skip
+        judged = (judge_tracks([track], len(track), CALIBRATION, FaceLimits(40, 0.0))[0] for track in tracks)
+        return np.mean([judgement.status == "likely_fake" for judgement in judged])
+
+    norm_quantiles = np.array([NormalDist().inv_cdf(share) for share in np.linspace(0.001, 0.999, 400)])
+    assert 0.02 < alarms(10) < 0.07
+    assert alarms(300) < alarms(10) + 0.015
 
 
 def test_one_odd_frame_raises_no_alarm():
