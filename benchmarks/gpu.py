@@ -30,7 +30,7 @@ _TOLERANCE = 0.02
 def _tests(folder: Path, absent: list[str]) -> Row:
     """A test may be skipped only for a part that is not installed."""
     report, tests = folder / "tests.xml", Path(__file__).parents[1] / "tests"
-    files = [tests / f"test_{name}.py" for name in ("cuda_kernels", "dali", "gpu_engines", "gpu_workers")]
+    files = [f"{tests}/test_{name}.py" for name in ("cuda_kernels", "dali", "gpu_engines", "gpu_workers")]
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", "gpu", f"--junit-xml={report}", *files]
     status = subprocess.run(command, env={**os.environ, "FACESIEVE_TEST_GPU": "required"}).returncode
     passed, failed = 0, []

@@ -58,6 +58,7 @@ def test_a_client_without_a_service_says_so():
 
 
 def test_analysis_loads_neither_pytorch_nor_telemetry():
-    script = "import sys, facesieve.pipeline.worker, facesieve.pipeline.cli; print(*sys.modules)"
+    modules = "facesieve.pipeline.worker, facesieve.pipeline.cli, facesieve.engines.cpu_runtime"
+    script = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
-    assert "openvino" in loaded and not {"torch", "openvino_telemetry"} & set(loaded)
+    assert "openvino" in loaded and not {"torch", "numba", "openvino_telemetry"} & set(loaded)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from encoding import H264, encode
 from saved_videos import HEVC, SCENE, UNEVEN, VIDEOS, VPX
+from web import library
 
 from facesieve.kernels.boxes import Region
 from facesieve.pipeline.media.decode import SpanDecoder
@@ -36,7 +37,7 @@ CODECS = [
 
 
 def decoder(request, gpu):
-    pytest.importorskip("nvidia.dali")
+    library("nvidia.dali")
     from facesieve.pipeline.media.dali import DaliDecoder
 
     return DaliDecoder(gpu and request.getfixturevalue(gpu))

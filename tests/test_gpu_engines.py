@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from web import library
 
 from facesieve.engines.bundle import load_classifier, load_detector
 from facesieve.engines.classifier import network_inputs
@@ -57,7 +58,7 @@ def test_the_float16_graph_gives_the_same_scores(name):
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_tensorrt_builds_an_engine(name):
-    tensorrt = pytest.importorskip("tensorrt_rtx")
+    tensorrt = library("tensorrt_rtx")
     from facesieve.engines.gpu.tensorrt_build import build_engine
 
     folder, entry, _ = shipped(name)

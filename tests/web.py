@@ -1,5 +1,6 @@
 """Servers and helpers that tests set up for themselves, on loopback."""
 
+import importlib
 import os
 import shutil
 import socket
@@ -64,6 +65,18 @@ def program(name):
     """A program from outside PyPI. CI installs them all, and there a missing one fails the test."""
     if path := shutil.which(name):
         return path
+    _missing(name)
+
+
+def library(name):
+    """The same for a large library."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        _missing(name)
+
+
+def _missing(name):
     (pytest.fail if os.environ.get("FACESIEVE_TEST_PROGRAMS") == "required" else pytest.skip)(f"{name} is missing")
 
 

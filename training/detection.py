@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from facesieve.engines.detector import YoloDetector
 from facesieve.engines.yolo_grid import BOX_UNIT, cells
+from facesieve.kernels.device import Array
 from facesieve.training.detector_metrics import tally_scenes
 from facesieve.training.face_pairs import pick
 from facesieve.training.prepared import PreparedSet
@@ -67,8 +68,8 @@ class YoloLearner(Learner):
         return loss
 
     def validate(self, sets: list[PreparedSet]) -> dict[str, float]:
-        def network(pictures: NDArray[np.uint8]) -> NDArray[np.float32]:
-            return np.asarray(self.network(torch.from_numpy(pictures).to(self.grid.device)).cpu(), np.float32)
+        def network(pictures: Array) -> NDArray[np.float32]:
+            return np.asarray(self.network(torch.as_tensor(pictures).to(self.grid.device)).cpu(), np.float32)
 
         tally = tally_scenes(YoloDetector(network, DETECTOR_PIXELS, 0.5, 0.2), sets[0], _VALIDATION_SCENES)
         return {f"recall at precision 0.95, {sets[0].about.name}": tally.recall_at(0.95)}

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,9 @@ from facesieve.engines.bundle import Bundle, ClassifierManifest, DetectorManifes
 from facesieve.engines.classifier import network_inputs
 from facesieve.engines.cpu_runtime import CpuEngine, float_precision
 from facesieve.engines.cropping import CropGeometry
+from facesieve.pipeline.devices import plan_workers
+from facesieve.pipeline.gpu_survey import survey_gpus
+from facesieve.pipeline.pool import Pool
 from facesieve.training.checkpoint import Checkpoint
 from facesieve.training.classification import FaceBatches, validation_crops
 from facesieve.training.detection import DETECTOR_PIXELS, SceneBatches
@@ -106,6 +110,7 @@ def export(runs: list[Path], data: Path, out: Path, others: str | None, report: 
             manifest = ClassifierManifest(name=folder.name, face_limits=_FACE_LIMITS, **networks)  # type: ignore[arg-type]
             Bundle(folder, manifest).save()
         folder.replace(out)
+    _build_for_gpus(out.resolve(), "yolo" in networks, report)
 
 
 def _borrowed(source: str, has_reviewer: bool, has_scorer: bool, folder: Path) -> dict[str, Network]:
@@ -143,3 +148,17 @@ def _difference(outputs: list[NDArray[np.float32]], expected: list[NDArray[np.fl
         faces = np.maximum(ours[..., 0], theirs[..., 0]) >= min(-1.0, theirs[..., 0].max())
         ours, theirs = ours[faces], theirs[faces]
     return float(np.abs(np.tanh(ours / 2) - np.tanh(theirs / 2)).mean() / 2)
+
+
+def _build_for_gpus(folder: Path, detector: bool, report: Callable[[str], None]) -> None:
+    """Where TensorRT can run, start a worker on each GPU once, which leaves its engines in the cache."""
+    found = survey_gpus()
+    if found.missing or found.library != "tensorrt":
+        return
+    models = (
+        bundle.load_detector(folder if detector else "yolo"),
+        bundle.load_classifier("icaps" if detector else folder),
+    )
+    with closing(Pool(plan_workers(*models, "cuda", None))) as pool:
+        pool.wait_until_ready()
+        report(f"built the engines for {pool.runtime}")

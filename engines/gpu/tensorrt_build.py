@@ -18,7 +18,7 @@ def build_engine(tensorrt: Any, logger: Any, folder: Path, network: Network, tar
     from facesieve.engines.gpu.half_graph import half_graph
 
     builder = tensorrt.Builder(logger)
-    definition = builder.create_network(1 << int(tensorrt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    definition = builder.create_network(0)
     parser = tensorrt.OnnxParser(definition, logger)
     if not parser.parse(half_graph(folder, network).SerializeToString()):
         raise ModelError(f"TensorRT cannot read {network.graph.name}: {parser.get_error(0)}")

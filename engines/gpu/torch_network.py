@@ -39,7 +39,7 @@ class TorchNetwork:
 
         def replay() -> DeviceArray:
             with self._working():
-                graph.replay()  # type: ignore[no-untyped-call]
+                graph.replay()
             return output
 
         return replay

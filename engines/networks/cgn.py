@@ -92,6 +92,7 @@ class CapsuleGraph(Scorer):
         with torch.autocast(crops.device.type, enabled=False):  # the graph turns on close comparisons
             patches = patches.float()
             seeds = functional.avg_pool2d(patches, 2 * self.grid // _NODES_A_SIDE)
-            nodes = self.dual(k_means(*(part.flatten(2).transpose(1, 2) for part in (patches, seeds)), _PASSES))
+            points, centres = (part.flatten(2).transpose(1, 2) for part in (patches, seeds))
+            nodes = self.dual(k_means(points, centres, _PASSES))
             outputs = self.routing(torch.cat([primary(nodes) for primary in self.primaries], 1))
             return fake_log_odds(self.gain * outputs), maps

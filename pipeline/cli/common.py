@@ -59,7 +59,9 @@ analyzer_options = together(
     option("--every", type=EVERY, metavar="N", default=Options.every, help="Analyse one frame from each run of N."),
     option("--faces", type=FACES, default=Options.faces, help="Judge every face, or each frame's largest."),
     option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto"),
-    option("--workers", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: one for each core]"),
+    option(
+        "--workers", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: one for each core or GPU]"
+    ),
 )
 
 
