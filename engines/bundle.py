@@ -14,6 +14,9 @@ from facesieve.engines.cropping import CropGeometry
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
 _SHIPPED = Path(__file__).parent / "weights"
+# The shipped names, and their folders. `icaps` is `icaps-dino` without its reviewer.
+_DETECTORS = {"yolo": "yolo", "viola-jones": "viola-jones"}
+_CLASSIFIERS = {"icaps-dino": "icaps-dino", "icaps": "icaps-dino", "cgn": "cgn"}
 
 Architecture = Literal["yolo", "icaps", "cgn", "reviewer"]
 
@@ -40,8 +43,8 @@ class Base(_Part, frozen=True):
 
 
 class Network(_Part, frozen=True, kw_only=True):
-    architecture: Architecture
-    graph: WeightFile
+    architecture: Architecture | Literal["viola-jones"]
+    graph: WeightFile  # of Viola-Jones, its cascade
     int8_graph: WeightFile | None = None
     base: Base | None = None
     normalisation: str = "uint8 RGB goes in; the graph scales it"
@@ -141,15 +144,11 @@ def verified(path: Path, file: WeightFile) -> Path:
 
 
 def load_detector(name_or_folder: str | Path) -> Bundle[DetectorManifest]:
-    return _load(_SHIPPED / "yolo" if name_or_folder == "yolo" else Path(name_or_folder), DetectorManifest, "yolo")
+    return _load(name_or_folder, DetectorManifest, _DETECTORS)
 
 
 def load_classifier(name_or_folder: str | Path) -> Bundle[ClassifierManifest]:
-    """The shipped `icaps` is the shipped `icaps-dino` without its reviewer, so the package holds its weights once."""
-    shipped = name_or_folder in ("icaps", "icaps-dino")
-    bundle = _load(
-        _SHIPPED / "icaps-dino" if shipped else Path(name_or_folder), ClassifierManifest, "icaps, icaps-dino"
-    )
+    bundle = _load(name_or_folder, ClassifierManifest, _CLASSIFIERS)
     return without_reviewer(bundle, "icaps") if name_or_folder == "icaps" else bundle
 
 
@@ -162,10 +161,11 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-def _load(folder: Path, kind: type[Manifest], shipped_names: str) -> Bundle[Manifest]:
+def _load(source: str | Path, kind: type[Manifest], shipped: dict[str, str]) -> Bundle[Manifest]:
+    folder = _SHIPPED / shipped[source] if isinstance(source, str) and source in shipped else Path(source)
     path = folder / MANIFEST
     if not path.is_file():
-        raise ModelError(f"{folder} is neither a shipped name ({shipped_names}) nor a folder with a {MANIFEST}")
+        raise ModelError(f"{folder} is neither a shipped name ({', '.join(shipped)}) nor a folder with a {MANIFEST}")
     try:
         text = path.read_text(encoding="utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Version).format_version) > FORMAT_VERSION:

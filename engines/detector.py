@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from facesieve.engines.bundle import Bundle, DetectorManifest
+from facesieve.engines.bundle import Bundle, DetectorManifest, verified
 from facesieve.engines.picture import Picture, views
 from facesieve.engines.runtime import Runtime, cpu_runtime
 from facesieve.engines.yolo_grid import BOX_UNIT, cells, input_size
@@ -25,37 +25,61 @@ class Detections:
     overview: Array  # the small copy that was searched
 
 
-class Detector(Protocol):
-    def __call__(self, picture: Picture) -> Detections: ...
+class Search(Protocol):
+    """One way to find faces in small copies of pictures."""
 
-    def many(self, pictures: Sequence[Picture]) -> list[Detections]:
-        """The pictures are of one size."""
+    def size(self, width: int, height: int, pixels: int) -> tuple[int, int]:
+        """Of the copy of a picture of this size, if it is to have about this many pixels."""
+
+    def __call__(self, overviews: Array, least: float) -> list[tuple[Boxes, NDArray[np.float32]]]:
+        """Each copy's boxes and confidences, best first, down to the confidence `least`."""
 
 
 @dataclass(frozen=True)
-class YoloDetector:
+class YoloSearch:
     network: Callable[[Array], Array]
+
+    def size(self, width: int, height: int, pixels: int) -> tuple[int, int]:
+        return input_size(width, height, pixels)
+
+    def __call__(self, overviews: Array, least: float) -> list[tuple[Boxes, NDArray[np.float32]]]:
+        _, height, width, _ = overviews.shape
+        return decode_boxes(self.network(overviews), cells(width, height), BOX_UNIT, least)
+
+
+@dataclass(frozen=True)
+class Detector:
+    search: Search
     input_pixels: int
     sure_above: float
     possible_above: float
     gpu: Gpu | None = None
 
     @classmethod
-    def load(cls, bundle: Bundle[DetectorManifest], runtime: Runtime | None = None) -> "YoloDetector":
+    def load(cls, bundle: Bundle[DetectorManifest], runtime: Runtime | None = None) -> "Detector":
         manifest, runtime = bundle.manifest, runtime or cpu_runtime()
-        sizes = [input_size(*size, manifest.input_pixels) for size in _USUAL_SIZES]
-        usual = [[np.zeros((1, height, width, 3), np.uint8)] for width, height in sizes]
-        engine = runtime.engine(bundle.folder, manifest.network, usual)
-        return cls(engine, manifest.input_pixels, manifest.sure_above, manifest.possible_above, runtime.gpu)
+        search: Search
+        if manifest.network.architecture == "viola-jones":
+            from facesieve.engines.viola_jones import ViolaJones, load_cascade  # Numba is slow to import
+
+            graph = manifest.network.graph
+            search = ViolaJones(load_cascade(verified(bundle.folder / graph.name, graph)))
+            search(np.zeros((1, 64, 64, 3), np.uint8), 1)  # compiles now, while no job waits for a sign of life
+        else:
+            sizes = [input_size(*size, manifest.input_pixels) for size in _USUAL_SIZES]
+            usual = [[np.zeros((1, height, width, 3), np.uint8)] for width, height in sizes]
+            search = YoloSearch(runtime.engine(bundle.folder, manifest.network, usual))
+        return cls(search, manifest.input_pixels, manifest.sure_above, manifest.possible_above, runtime.gpu)
 
     def __call__(self, picture: Picture) -> Detections:
         return self.many([picture])[0]
 
     def many(self, pictures: Sequence[Picture]) -> list[Detections]:
+        """The pictures are of one size."""
         whole = Region(0, 0, pictures[0].width, pictures[0].height)
-        width, height = input_size(whole.width, whole.height, self.input_pixels)
+        width, height = self.search.size(pictures[0].width, pictures[0].height, self.input_pixels)
         overviews = views([(picture, whole) for picture in pictures], width, height, self.gpu)
-        found = decode_boxes(self.network(overviews), cells(width, height), BOX_UNIT, self.possible_above)
+        found = self.search(overviews, self.possible_above)
         scale = np.array([whole.width / width, whole.height / height] * 2, np.float32)
         return [
             Detections(boxes * scale, confidences, confidences >= self.sure_above, overview)

@@ -10,14 +10,13 @@ from typing import Self
 
 import msgspec
 
-from facesieve.engines.bundle import load_detector
 from facesieve.pipeline.assembly import blank_verdict, failed
 from facesieve.pipeline.devices import Device, plan_workers
 from facesieve.pipeline.job import Job
 from facesieve.pipeline.job_runner import Inspect, JobRunner
 from facesieve.pipeline.media.access import Access
 from facesieve.pipeline.media.naming import Source, public_name
-from facesieve.pipeline.models import calibration_of, choose_classifier
+from facesieve.pipeline.models import calibration_of, choose_classifier, choose_detector
 from facesieve.pipeline.options import FaceRule, Options
 from facesieve.pipeline.pool import Load, Pool
 from facesieve.pipeline.verdict import Error, Model, Verdict
@@ -35,7 +34,7 @@ class Analyzer:
     def __init__(
         self,
         model: str | Path | None = None,
-        detector: str | Path = "yolo",
+        detector: str | Path | None = None,
         *,
         every: int = Options.every,
         faces: FaceRule = Options.faces,
@@ -46,7 +45,8 @@ class Analyzer:
         if workers is not None and workers < 1:
             raise ValueError(f"workers must be 1 or more, not {workers}")
         self.options = Options(every, faces)
-        finder, self.bundle = load_detector(detector), choose_classifier(model)
+        self.bundle = choose_classifier(model)
+        finder = choose_detector(detector, self.bundle)
         self.calibration = calibration_of(self.bundle)
         self._model = Model(self.bundle.manifest.name, self.bundle.digest, finder.digest, "", every)
         self._access = access

@@ -4,7 +4,15 @@ import logging
 from pathlib import Path
 
 from facesieve.engines.base_weights import obtain_base
-from facesieve.engines.bundle import Bundle, Calibration, ClassifierManifest, ModelError, load_classifier
+from facesieve.engines.bundle import (
+    Bundle,
+    Calibration,
+    ClassifierManifest,
+    DetectorManifest,
+    ModelError,
+    load_classifier,
+    load_detector,
+)
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +33,11 @@ def choose_classifier(model: str | Path | None) -> Bundle[ClassifierManifest]:
             log.warning("using the less accurate model %s: %s", OFFLINE_MODEL, error)
             return load_classifier(OFFLINE_MODEL)
     return bundle
+
+
+def choose_detector(detector: str | Path | None, classifier: Bundle[ClassifierManifest]) -> Bundle[DetectorManifest]:
+    """Unless one is named, each scorer has the detector of its paper."""
+    return load_detector(detector or ("viola-jones" if classifier.manifest.scorer.architecture == "cgn" else "yolo"))
 
 
 def calibration_of(bundle: Bundle[ClassifierManifest]) -> Calibration:

@@ -9,7 +9,7 @@ import numpy as np
 
 from facesieve.engines.bundle import Bundle, ClassifierManifest, DetectorManifest
 from facesieve.engines.classifier import Classifier
-from facesieve.engines.detector import Detections, YoloDetector
+from facesieve.engines.detector import Detections, Detector
 from facesieve.engines.picture import Picture
 from facesieve.engines.runtime import Runtime
 from facesieve.kernels.boxes import Region, areas
@@ -45,7 +45,7 @@ class SpanAnalyst:
         folder, reviewer = classifier.folder, classifier.manifest.reviewer
         self._reviewer = reviewer and Classifier(folder, reviewer, runtime)  # first: compiling takes the most memory
         self._scorer = Classifier(folder, classifier.manifest.scorer, runtime)
-        self._detector = YoloDetector.load(detector, runtime)
+        self._detector = Detector.load(detector, runtime)
         self.precisions = "+".join(c.engine.precision for c in (self._scorer, self._reviewer) if c)
         # A GPU wants large batches. A core wants one frame in its cache, and must give signs of life between faces.
         self._frames_at_once, self._faces_at_once = (_HELD_FRAMES // 2, _HELD_FACES) if runtime.gpu else (1, 32)

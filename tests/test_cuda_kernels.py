@@ -9,12 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from web import program
 
+from facesieve.engines.bundle import load_detector
+from facesieve.engines.viola_jones import load_cascade
 from facesieve.engines.yolo_grid import BOX_UNIT, cells
 from facesieve.kernels.boxes import Region, decode_boxes
+from facesieve.kernels.cascade import Cascade, cascade_hits
+from facesieve.kernels.cascade_launch import launch_cascade
 from facesieve.kernels.device import on_host, stack
 from facesieve.kernels.gabor import gabor_magnitudes
-from facesieve.kernels.integral_cuda import integral_images
+from facesieve.kernels.integral import integral_images
 from facesieve.kernels.lbp import lbp_histograms
+from facesieve.kernels.resample import resample
 from facesieve.kernels.views import Frame, Orientation, cut_views
 from facesieve.pipeline.media.colour import from_bt601
 from facesieve.pipeline.sample_media import portrait
@@ -104,6 +109,18 @@ def test_boxes(gpu, seed, bias):
     for (boxes, scores), (expected_boxes, expected_scores) in zip(ours, twins, strict=True):
         np.testing.assert_allclose(boxes, expected_boxes, atol=1e-3)
         np.testing.assert_allclose(scores, expected_scores, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [(161, 150), (90, 203), (15, 40)])
+def test_cascade(gpu, size):
+    """With its first stages alone, it has more hits than there is room for at first."""
+    whole = load_cascade(load_detector("viola-jones").folder / "cascade.safetensors")
+    first = Cascade(whole.features[:8], whole.votes[:8], whole.stage_ends[:1], whole.thresholds[:1] - 2000)
+    pictures = np.stack([resample(portrait(), Region(x, 0, 300, 300), *size) for x in (60, 110)])
+    for cascade in (whole, first):
+        twins = [cascade_hits(picture, cascade).tolist() for picture in pictures]
+        assert [hits.tolist() for hits in launch_cascade(gpu.upload(pictures), cascade)] == twins
+        assert all(twins) == (size != (15, 40))
 
 
 @given(st.lists(st.integers(0, 11), min_size=1, max_size=9))

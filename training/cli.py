@@ -10,19 +10,21 @@ from typing import Any
 import click
 import msgspec
 
-from facesieve.engines.bundle import Bundle, ClassifierManifest, load_classifier, load_detector
+from facesieve.engines.bundle import Bundle, ClassifierManifest, load_classifier
 from facesieve.pipeline.cli.common import Refusal, refusing
 from facesieve.pipeline.cores import usable_cores
+from facesieve.pipeline.models import calibration_of, choose_detector
 from facesieve.pipeline.tasks import Setup
 from facesieve.training.layouts import face_items, scene_items
 from facesieve.training.prepared import About, PreparedSet
+from facesieve.training.recipe import CascadeRecipe, read_recipe
 
 _EXISTING = click.Path(exists=True, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 _SKIPPED_SHOWN = 20
 _workers = click.option("--workers", type=click.IntRange(1), default=usable_cores, show_default="one for each core")
-_detector = click.option("--detector", metavar="NAME_OR_DIR", default="yolo")
+_detector = click.option("--detector", metavar="NAME_OR_DIR", help="The default is that of `analyze`.")
 _data = click.option(
     "--data", type=_EXISTING, required=True, help="The folder of the recipe's sets, or one set for all."
 )
@@ -106,15 +108,21 @@ def prepare(
 @click.option("--loaders", type=click.IntRange(0), default=lambda: usable_cores() // 2, show_default="half the cores")
 @click.option("--compile", "compiled", is_flag=True, help="Use torch.compile, which needs a C++ compiler.")
 def fit(recipe: str, data: Path, run: Path, loaders: int, compiled: bool, **changes: Any) -> None:
-    """Train a network by RECIPE: a TOML file, or the name of a shipped one."""
+    """Train a network or a cascade by RECIPE: a TOML file, or the name of a shipped one."""
+    chosen, changes = read_recipe(recipe), {key: value for key, value in changes.items() if value}
+    if isinstance(chosen, CascadeRecipe):
+        from facesieve.training.cascade_fit import fit_cascade
+
+        if changes:
+            raise ValueError(f"a cascade takes no --{next(iter(changes)).replace('_', '-')}")
+        return fit_cascade(chosen, data, run, click.echo)
+
     import torch
 
     from facesieve.training.fit import Resources, fit
-    from facesieve.training.recipe import read_recipe
 
     torch.set_num_threads(max(1, min(torch.get_num_threads(), usable_cores() - loaders)))
-    changed = msgspec.structs.replace(read_recipe(recipe), **{key: value for key, value in changes.items() if value})
-    fit(changed, data, run, Resources(loaders, compiled), click.echo)
+    fit(msgspec.structs.replace(chosen, **changes), data, run, Resources(loaders, compiled), click.echo)
 
 
 @main.command()
@@ -148,7 +156,7 @@ def calibrate(
     out: Path | None,
     results: Path | None,
     describe: str | None,
-    detector: str,
+    detector: str | None,
     workers: int,
     **aims: float,
 ) -> None:
@@ -164,7 +172,7 @@ def calibrate(
     if out and out.exists() and any(out.iterdir()):
         raise ValueError(f"{out} is not empty: a bundle is written to a new folder")
     files, manifest = (
-        observe(Setup(load_detector(detector), bundle), face_items(source), workers, _warn),
+        observe(Setup(choose_detector(detector, bundle), bundle), face_items(source), workers, _warn),
         bundle.manifest,
     )
     for key in ("calibration", "reviewed_calibration") if manifest.reviewer else ("calibration",):
@@ -201,17 +209,16 @@ def _write(bundle: Bundle[ClassifierManifest], out: Path | None) -> None:
 @click.option("--results", type=_FOLDER, help="Write metrics.json, roc.png and calibration.png here.")
 @_detector
 @_workers
-def evaluate(model: str, sources: tuple[Path, ...], results: Path | None, detector: str, workers: int) -> None:
+def evaluate(model: str, sources: tuple[Path, ...], results: Path | None, detector: str | None, workers: int) -> None:
     """Measure MODEL on labelled media, or on the validation part of prepared sets. Scenes measure the detector."""
-    from facesieve.engines.detector import YoloDetector
-    from facesieve.pipeline.models import calibration_of
+    from facesieve.engines.detector import Detector
     from facesieve.training.detector_metrics import tally_scenes
     from facesieve.training.evaluate import Results, add_crops, add_files
     from facesieve.training.evaluation_output import present
     from facesieve.training.observe import observe
 
-    bundle, finder, found = load_classifier(model), load_detector(detector), Results()
-    calibration = calibration_of(bundle)
+    bundle, found = load_classifier(model), Results()
+    finder, calibration = choose_detector(detector, bundle), calibration_of(bundle)
     for source in sources:
         if source.suffix != ".sqlite":
             files = observe(Setup(finder, bundle), face_items(source), workers, _warn)
@@ -219,7 +226,7 @@ def evaluate(model: str, sources: tuple[Path, ...], results: Path | None, detect
         elif (prepared := PreparedSet(source)).about.kind == "faces":
             add_crops(found, bundle, prepared)
         else:
-            tally = tally_scenes(YoloDetector.load(finder), prepared)
+            tally = tally_scenes(Detector.load(finder), prepared)
             precision, recall = tally.at(finder.manifest.sure_above)
             click.echo(
                 f"{prepared.about.name}: of {tally.faces} faces, the detector finds {recall:.3f} at precision "

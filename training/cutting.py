@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from facesieve.engines.bundle import load_detector
-from facesieve.engines.detector import Detections, YoloDetector
+from facesieve.engines.detector import Detections, Detector
 from facesieve.engines.picture import Picture
 from facesieve.kernels.boxes import Region, areas
 from facesieve.pipeline.media.decode import SpanDecoder
@@ -36,7 +36,7 @@ class Cuts:
 def finder(detector: str) -> Callable[[Picture], Detections]:
     """A name or a bundle's folder gives a detector of ours, and a file gives YuNet."""
     cv2.setNumThreads(1)
-    return YuNet(Path(detector)) if Path(detector).is_file() else YoloDetector.load(load_detector(detector))
+    return YuNet(Path(detector)) if Path(detector).is_file() else Detector.load(load_detector(detector))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from facesieve.engines.detector import YoloDetector
+from facesieve.engines.detector import Detector, YoloSearch
 from facesieve.engines.yolo_grid import BOX_UNIT, cells
 from facesieve.kernels.device import Array
 from facesieve.training.detector_metrics import tally_scenes
@@ -71,7 +71,7 @@ class YoloLearner(Learner):
         def network(pictures: Array) -> NDArray[np.float32]:
             return np.asarray(self.network(torch.as_tensor(pictures).to(self.grid.device)).cpu(), np.float32)
 
-        tally = tally_scenes(YoloDetector(network, DETECTOR_PIXELS, 0.5, 0.2), sets[0], _VALIDATION_SCENES)
+        tally = tally_scenes(Detector(YoloSearch(network), DETECTOR_PIXELS, 0.5, 0.2), sets[0], _VALIDATION_SCENES)
         return {f"recall at precision 0.95, {sets[0].about.name}": tally.recall_at(0.95)}
 
 

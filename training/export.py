@@ -21,6 +21,8 @@ from facesieve.engines.cropping import CropGeometry
 from facesieve.pipeline.devices import plan_workers
 from facesieve.pipeline.gpu_survey import survey_gpus
 from facesieve.pipeline.pool import Pool
+from facesieve.training.cascade_checkpoint import CascadeCheckpoint
+from facesieve.training.cascade_fit import export_cascade
 from facesieve.training.checkpoint import Checkpoint
 from facesieve.training.classification import FaceBatches, validation_crops
 from facesieve.training.detection import DETECTOR_PIXELS, SceneBatches
@@ -32,6 +34,7 @@ from facesieve.training.trained import of_checkpoint
 TOLERANCE = 0.02  # the mean difference from PyTorch's scores
 _CHECKED_FACES = 96
 _FACE_LIMITS = bundle.FaceLimits(smallest_pixels=40, least_sharpness=0.2)  # docs/model-card.md has the measurements
+_ONE_OF_EACH = "a bundle holds one detector, or one scorer with at most one reviewer"
 _SURE, _POSSIBLE = 0.5, 0.35
 # The layers that stay float in an int8 graph. The reviewer has no int8 form: its base is not in the graph.
 _FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head.", "texture"], "cgn": ["dual.", "primaries."]}
@@ -86,31 +89,38 @@ class _Exporter:
 
 def export(runs: list[Path], data: Path, out: Path, others: str | None, report: Callable[[str], None]) -> None:
     """`others` names a bundle that gives the classifier's networks that no run does."""
-    checkpoints = {checkpoint.recipe.network: checkpoint for checkpoint in map(Checkpoint.load, runs)}
-    if len(checkpoints) < len(runs) or ("yolo" in checkpoints and len(runs) > 1):
-        raise ValueError("a bundle holds one detector, or one scorer with at most one reviewer")
-    if list(checkpoints) == ["reviewer"] and others is None:
-        raise ValueError("a reviewer needs a scorer: name its run too, or take one with --with icaps-dino")
     if out.exists() and any(out.iterdir()):
         raise ValueError(f"{out} is not empty: a bundle is written to a new folder")
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         folder = Path(scratch, out.resolve().name)
         folder.mkdir()
-        networks = (
-            _borrowed(others, "reviewer" in checkpoints, set(checkpoints) != {"reviewer"}, folder) if others else {}
-        )
-        for architecture, checkpoint in checkpoints.items():
-            role = architecture if architecture in ("yolo", "reviewer") else "scorer"
-            networks[role] = _Exporter(folder, data, report)(checkpoint)
-        if "yolo" in networks:
-            confidences = {"sure_above": _SURE, "possible_above": _POSSIBLE, "input_pixels": DETECTOR_PIXELS}
-            Bundle(folder, DetectorManifest(name=folder.name, network=networks["yolo"], **confidences)).save()  # type: ignore[arg-type]
+        manifest: DetectorManifest | ClassifierManifest
+        if not any(map(CascadeCheckpoint.exists, runs)):
+            manifest = _export_networks(runs, _Exporter(folder, data, report), others)
+        elif len(runs) == 1:
+            manifest = export_cascade(runs[0], folder, report)
         else:
-            manifest = ClassifierManifest(name=folder.name, face_limits=_FACE_LIMITS, **networks)  # type: ignore[arg-type]
-            Bundle(folder, manifest).save()
+            raise ValueError(_ONE_OF_EACH)
+        Bundle(folder, manifest).save()  # type: ignore[type-var]
         folder.replace(out)
-    _build_for_gpus(out.resolve(), "yolo" in networks, report)
+    _build_for_gpus(out.resolve(), isinstance(manifest, DetectorManifest), report)
+
+
+def _export_networks(runs: list[Path], write: _Exporter, others: str | None) -> DetectorManifest | ClassifierManifest:
+    checkpoints = {checkpoint.recipe.network: checkpoint for checkpoint in map(Checkpoint.load, runs)}
+    roles = {name if name in ("yolo", "reviewer") else "scorer": one for name, one in checkpoints.items()}
+    if len(roles) < len(runs) or ("yolo" in roles and len(runs) > 1):
+        raise ValueError(_ONE_OF_EACH)
+    if list(roles) == ["reviewer"] and others is None:
+        raise ValueError("a reviewer needs a scorer: name its run too, or take one with --with icaps-dino")
+    name = write.folder.name
+    if "yolo" in roles:
+        settings = {"input_pixels": DETECTOR_PIXELS, "sure_above": _SURE, "possible_above": _POSSIBLE}
+        return DetectorManifest(name=name, network=write(roles["yolo"]), **settings)  # type: ignore[arg-type]
+    networks = _borrowed(others, "reviewer" in roles, "scorer" in roles, write.folder) if others else {}
+    networks |= {role: write(checkpoint) for role, checkpoint in roles.items()}
+    return ClassifierManifest(name=name, face_limits=_FACE_LIMITS, **networks)  # type: ignore[arg-type]
 
 
 def _borrowed(source: str, has_reviewer: bool, has_scorer: bool, folder: Path) -> dict[str, Network]:

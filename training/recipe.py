@@ -9,6 +9,8 @@ from facesieve.engines.bundle import Architecture
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Weight = Annotated[float, msgspec.Meta(ge=0)]
+Fraction = Annotated[float, msgspec.Meta(gt=0, le=1)]
 _SHIPPED = Path(__file__).parent / "recipes"
 
 
@@ -58,7 +60,7 @@ class Recipe(_Section, frozen=True):
     seed: int = 0
     start_from: str | None = None  # a shipped name, a bundle or a run, whose network of this kind is tuned further
     teacher: str | None = None  # the same, whose reviewer teaches an `icaps` or a `cgn`
-    imitation: Annotated[float, msgspec.Meta(ge=0)] = 1.0  # the weight of the teacher's features, beside the labels
+    imitation: Weight = 1.0  # the weight of the teacher's features, beside the labels
     adapted_blocks: Annotated[int, msgspec.Meta(ge=1, le=10)] = 5  # of a reviewer
 
     def __post_init__(self) -> None:
@@ -66,12 +68,42 @@ class Recipe(_Section, frozen=True):
             raise ValueError("only icaps and cgn learn from a teacher")
 
 
-def read_recipe(name_or_path: str) -> Recipe:
+class SceneData(_Section, frozen=True):
+    """One prepared set of scenes, and the weights with which faces and backgrounds are drawn from it."""
+
+    set: str
+    faces: Weight = 1.0
+    backgrounds: Weight = 1.0
+
+
+class CascadeRecipe(_Section, frozen=True):
+    network: Literal["viola-jones"]
+    stages: Annotated[list[Positive], msgspec.Meta(min_length=1)]  # how many features each has
+    hit_rate: Fraction  # the share of the faces that reach a stage which it must pass
+    faces: Positive  # windows drawn afresh for each stage
+    backgrounds: Positive  # windows that pass the earlier stages, and show no face
+    most_scenes: Positive  # searched for those, for each stage
+    candidates: Positive  # features tried in each round of boosting
+    data: Annotated[list[SceneData], msgspec.Meta(min_length=1)]
+    kept_faces: Fraction = 1.0  # the share of the labelled faces that is learned; the least typical are left out
+    rate: Fraction = 1.0  # shrinks every vote
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+    def __post_init__(self) -> None:
+        for kind in ("faces", "backgrounds"):
+            if not any(getattr(entry, kind) for entry in self.data):
+                raise ValueError(f"every set has {kind} = 0, so there are none to learn from")
+
+
+def read_recipe(name_or_path: str) -> Recipe | CascadeRecipe:
     shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
     path = shipped.get(name_or_path, Path(name_or_path))
     if not path.is_file():
         raise ValueError(f"{name_or_path} is neither a file nor a shipped recipe ({', '.join(sorted(shipped))})")
     try:
-        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=Recipe)
+        fields = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
+        if fields.get("network") == "viola-jones":
+            return msgspec.convert(fields, CascadeRecipe)
+        return msgspec.convert(fields, Recipe)
     except (msgspec.MsgspecError, UnicodeError) as error:
         raise ValueError(f"{path}: {error}") from error

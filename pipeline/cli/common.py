@@ -54,8 +54,8 @@ FACES = click.Choice(["all", "largest"])
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON verdict a line.")
 evidence_option = click.option("--evidence", is_flag=True, help="Attach the most suspect crops of each flagged track.")
 analyzer_options = together(
-    option("--model", metavar="NAME_OR_DIR", help="icaps-dino (the default), icaps, or a bundle's folder."),
-    option("--detector", metavar="NAME_OR_DIR", default="yolo", help="yolo, or a bundle's folder."),
+    option("--model", metavar="NAME_OR_DIR", help="icaps-dino (the default), icaps, cgn, or a bundle's folder."),
+    option("--detector", metavar="NAME_OR_DIR", help="yolo, viola-jones (the default for cgn), or a bundle's folder."),
     option("--every", type=EVERY, metavar="N", default=Options.every, help="Analyse one frame from each run of N."),
     option("--faces", type=FACES, default=Options.faces, help="Judge every face, or each frame's largest."),
     option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto"),
