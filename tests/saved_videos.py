@@ -71,6 +71,7 @@ VIDEOS = {
     "vp9.webm": saved("libvpx-vp9", VPX),
     "av1.mp4": saved("libsvtav1", {"crf": "10", "preset": "12"}),
     "mpeg4.avi": saved("mpeg4", FINE),
+    "wmv2.wmv": saved("wmv2", FINE),
     "mjpeg.avi": saved("mjpeg", FINE, pixels="yuvj420p", full_range=True),
     "prores.mov": saved("prores", {}, pixels="yuv422p10le"),
     "moving.gif": gif,

@@ -104,7 +104,7 @@ def test_the_name_does_not_matter(name, analyzer, plain, tmp_path):
     assert analyzer.analyze(str(path)).tracks == analyzer.analyze(path.as_uri()).tracks == plain[1].tracks
 
 
-@pytest.mark.parametrize("name", ["fast.mp4", "cut.mkv", "cut.avi", "cut.ts", "cut.jpg"])
+@pytest.mark.parametrize("name", ["fast.mp4", "cut.mkv", "cut.avi", "cut.ts", "cut.wmv", "cut.jpg"])
 def test_a_file_that_is_cut_off_is_never_called_clean(name, analyzer, tmp_path):
     path, muxing = tmp_path / name, {"movflags": "faststart"} if name == "fast.mp4" else None
     STILLS["plain.jpg"](path) if name.endswith("jpg") else encode(str(path), SCENE * 2, muxing=muxing)
@@ -112,6 +112,15 @@ def test_a_file_that_is_cut_off_is_never_called_clean(name, analyzer, tmp_path):
     verdict = analyzer.analyze(path)
     assert verdict.tracks and not verdict.complete
     assert verdict.status == "likely_fake" or (verdict.status, verdict.reason) == ("inconclusive", "incomplete")
+
+
+def test_a_wmv_that_is_cut_off_between_packets_is_incomplete(tmp_path):
+    path = encode(tmp_path / "clip.wmv", SCENE * 2, "wmv2", {}, muxing={"packet_size": "1000"})
+    content = path.read_bytes()
+    first_packet = int.from_bytes(content[16:24], "little") + 50
+    for packets in range(20, 30):
+        path.write_bytes(content[: first_packet + 1000 * packets])
+        assert not probe(path, 5).complete
 
 
 def test_a_later_span_is_decoded_with_the_encoders_build_in_mind(tmp_path):

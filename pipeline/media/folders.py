@@ -3,7 +3,7 @@
 from pathlib import Path
 
 _VIDEOS = ".3g2 .3gp .asf .avi .flv .gif .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv"
-_STILLS = ".avif .bmp .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp"
+_STILLS = ".apng .avif .avifs .bmp .heic .heif .hif .jfif .jpeg .jpg .png .tif .tiff .webp"
 _SUFFIXES = frozenset(f"{_VIDEOS} {_STILLS}".split())
 
 

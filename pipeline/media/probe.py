@@ -16,6 +16,8 @@ from facesieve.pipeline.media.stills import is_still
 from facesieve.pipeline.verdict import ErrorCode, JobError
 
 _DURATION_SLACK_SECONDS = 0.25
+_ASF_HEADER_BYTES = 1 << 16
+_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
 def probe(path: Path, every: int, alive: Callable[[], None] = lambda: None) -> Plan:
@@ -27,7 +29,8 @@ def probe(path: Path, every: int, alive: Callable[[], None] = lambda: None) -> P
     with open_video(path) as (container, stream):
         reader = _PacketReader(container, stream)
         packets = np.fromiter(reader.rows(alive), PACKET)
-        complete = reader.intact and reader.reached_stated_end()
+        is_asf = container.format.name == "asf"
+        complete = reader.intact and (_has_stated_size(path) if is_asf else reader.reached_stated_end())
         if container.format.name == "mpegts":  # it states no length, but comes in whole packets of one of these sizes
             complete &= any(path.stat().st_size % size == 0 for size in (188, 192, 204))
     shown = packets["shown"]
@@ -92,6 +95,13 @@ class _PacketReader:
             return True
         slack = max(_DURATION_SLACK_SECONDS, 2 * self._frame_seconds)
         return max(self._file_end, self.video_end) + slack >= container.duration / av.time_base
+
+
+def _has_stated_size(asf: Path) -> bool:
+    """ASF's packets state no lengths, and FFmpeg drops its duration when it is cut off. A broadcast states size 0."""
+    with asf.open("rb") as file:
+        properties = file.read(_ASF_HEADER_BYTES).partition(_ASF_FILE_PROPERTIES)[2]
+    return asf.stat().st_size >= int.from_bytes(properties[24:32], "little")
 
 
 def _x264_hints(first_packet: bytes) -> dict[str, str]:
