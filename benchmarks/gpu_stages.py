@@ -17,7 +17,7 @@ from facesieve.engines.gpu.runtime import LARGEST_BATCH, GpuRuntime
 from facesieve.kernels.cuda import CudaGpu
 from facesieve.kernels.device import DeviceArray
 from facesieve.kernels.gabor import gabor_magnitudes
-from facesieve.kernels.integral_cuda import integral_images
+from facesieve.kernels.integral import integral_images
 from facesieve.kernels.lbp import BINS, PLANES, lbp_histograms
 from facesieve.kernels.views import WHOLE, Frame, cut_views
 from facesieve.pipeline.gpu_survey import GpuSurvey

@@ -30,7 +30,7 @@ def measure(files: list[Path], names: tuple[str, ...], runs: int) -> list[Row]:
     results: dict[str, list[tuple[float, Outcome]]] = {name: [] for name in names}
     with contextlib.ExitStack() as stack:
         contenders = {name: CONTENDERS[name](stack, files) for name in names}
-        for name in {"cli", "light-openvino"} & contenders.keys():  # fills the caches of compiled engines
+        for name in [name for name in names if name.startswith(("cli", "light-openvino"))]:  # fills the caches of compiled engines
             contenders[name]([PORTRAIT])
         for _ in range(runs):
             for name, run in contenders.items():
@@ -95,10 +95,11 @@ def _plot(results: dict[str, list[Row]], path: Path) -> None:
 @click.argument("videos", nargs=-1, type=click.Path(exists=True))
 @click.option("--workload", "-w", "workloads", type=click.Choice([*WORKLOADS, "all"]), multiple=True)
 @click.option("--contender", "-c", "names", type=click.Choice([*CONTENDERS, "all"]), multiple=True, default=_DEFAULT)
+@click.option("--training", is_flag=True, help="Also time the shipped training recipes.")
 @click.option("--runs", type=click.IntRange(1), default=3, help="The median of this many counts.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Write speed.json and speed.png here.")
 def main(
-    videos: tuple[str, ...], workloads: tuple[str, ...], names: tuple[str, ...], runs: int, out: Path | None
+    videos: tuple[str, ...], workloads: tuple[str, ...], names: tuple[str, ...], training: bool, runs: int, out: Path | None
 ) -> None:
     names = tuple(CONTENDERS) if "all" in names else names
     workloads = tuple(WORKLOADS) if "all" in workloads else workloads or (() if videos else ("1080p",))
@@ -111,10 +112,15 @@ def main(
             moving = not probe(files[0], 1).still
             results[workload] = measure(files, tuple(name for name in names if moving or name != "grpc-live"), runs)
         click.echo(f"\n{workload}, {len(files)} files\n{_table(results[workload])}")
-    click.echo(f"\nstart-up, as one still through the command: {measure([PORTRAIT], ('cli',), runs)[0]['seconds']} s")
+    figures = {"start-up, as one still through the command, s": measure([PORTRAIT], ("cli",), runs)[0]["seconds"]}
+    if training:
+        from benchmarks.training import training_speeds
+
+        figures |= {f"training {name}, images/s": round(speed, 1) for name, speed in training_speeds()}
+    click.echo("".join(f"\n{name}: {value}" for name, value in figures.items()))
     if out:
         out.mkdir(parents=True, exist_ok=True)
-        (out / "speed.json").write_text(json.dumps({"machine": machine, "results": results}, indent=2) + "\n")
+        (out / "speed.json").write_text(json.dumps({"machine": machine, "results": results, **figures}, indent=2) + "\n")
         _plot(results, out / "speed.png")
 
 

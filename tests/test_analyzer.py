@@ -7,7 +7,7 @@ import psutil
 import pytest
 from web import eventually
 
-from facesieve.engines.bundle import load_classifier
+from facesieve.engines.bundle import load_classifier, load_detector
 from facesieve.kernels.boxes import Region, overlaps
 from facesieve.kernels.resample import resample
 from facesieve.pipeline import Analyzer, ModelError, Options, Progress, Window, limits, worker_process
@@ -62,6 +62,18 @@ def test_an_empty_scene_has_no_score(analyzer, media):
 def test_a_crude_forgery_is_flagged_and_its_original_is_not(analyzer):
     real, fake = (analyzer.analyze(encoded(image)) for image in (portrait(), tampered_portrait()))
     assert (real.status, fake.status) == ("no_manipulation_found", "likely_fake")
+
+
+@pytest.mark.parametrize("detector", ["yolo", "viola-jones"])
+@pytest.mark.parametrize("model", ["icaps", "icaps-dino", "cgn"])
+def test_each_detector_with_each_model(model, detector, media):
+    with Analyzer(model, detector, workers=1) as analyzer:
+        clip, empty = (analyzer.analyze(media / name) for name in ("clip.mp4", "empty-scene.mp4"))
+        real, fake = (analyzer.analyze(encoded(image)) for image in (portrait(), tampered_portrait()))
+    assert (clip.model.name, clip.model.detector) == (model, load_detector(detector).digest)
+    assert len(clip.tracks[0].faces) == 6
+    assert empty.status == "no_face" and overlap(real.tracks[0].faces[0], FACE) > 0.6
+    assert fake.score > real.score
 
 
 def test_a_small_face_in_a_large_frame_is_found(analyzer):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -27,6 +28,15 @@ steps = 16
 batch = 4
 data = [{ set = "own" }]
 optimizer = { name = "adamw", rate = 1e-3 }
+"""
+TINY_CASCADE = """network = "viola-jones"
+stages = [4, 8, 16]
+hit_rate = 0.99
+faces = 400
+backgrounds = 400
+most_scenes = 40
+candidates = 200
+data = [{ set = "scenes" }]
 """
 
 
@@ -107,11 +117,32 @@ def test_two_processes_train_one_run(own, tmp_path):
     assert [json.loads(line)["step"] for line in (tmp_path / "log.jsonl").read_text().splitlines()] == [8, 16]
 
 
-@pytest.mark.parametrize("name", ["yolo", "icaps", "reviewer", "paper", "tune-icaps", "tune-reviewer"])
-def test_shipped_recipes_fit_the_shipped_bundle(name):
-    recipe, manifest = read_recipe(name), load_classifier("icaps-dino").manifest
-    sizes = {"yolo": 224, "icaps": manifest.scorer.input_size, "reviewer": manifest.reviewer.input_size}
-    assert recipe.size == (224 if name == "paper" else sizes[recipe.network])
+def test_a_cascade_and_a_capsule_graph_network_from_their_recipes(own, tmp_path):
+    (tmp_path / "cascade.toml").write_text(TINY_CASCADE)
+    train("prepare", own / "videos", tmp_path / "scenes.sqlite", "--scenes", "--frames=2")
+    (tmp_path / "cgn.toml").write_text(f'start_from = "cgn"\n{TINY}'.replace("icaps", "cgn").replace("1e-3", "1e-5"))
+    for name, data in (("cascade", tmp_path / "scenes.sqlite"), ("cgn", own / "own.sqlite")):
+        train("fit", tmp_path / f"{name}.toml", "--data", data, "--out", tmp_path / f"{name}-run")
+        train("export", tmp_path / f"{name}-run", "--data", data, "--out", tmp_path / f"my-{name}")
+    train("calibrate", tmp_path / "my-cgn", own / "videos", "--false-alarm-rate=0.2")
+    with Analyzer(tmp_path / "my-cgn", tmp_path / "my-cascade", workers=1) as analyzer:
+        verdict = analyzer.analyze(own / "videos/real/anna3.mp4")
+    assert verdict.model.name == "my-cgn" and verdict.tracks
+
+
+@pytest.mark.parametrize("name", ["icaps", "reviewer", "cgn", "tune-icaps", "tune-reviewer"])
+def test_shipped_recipes_fit_the_shipped_bundles(name):
+    recipe = read_recipe(name)
+    manifest = load_classifier("cgn" if name == "cgn" else "icaps-dino").manifest
+    shipped = manifest.reviewer if recipe.network == "reviewer" else manifest.scorer
+    assert (recipe.size, recipe.adapted_blocks) == (shipped.input_size, shipped.adapted_blocks)
+
+
+@pytest.mark.parametrize("name", ["paper", "paper-cgn"])
+def test_the_papers_recipes_run(name, own, tmp_path):
+    recipe = msgspec.structs.replace(read_recipe(name), steps=8, batch=2)
+    fitting.fit(recipe, own / "own.sqlite", tmp_path, fitting.Resources(), print)
+    assert np.isfinite(json.loads((tmp_path / "log.jsonl").read_text())["loss"])
 
 
 DFDC = json.dumps({"a.mp4": {"label": "REAL"}, "b.mp4": {"label": "FAKE", "original": "a.mp4"}})
