@@ -1,52 +1,72 @@
-"""Trains iCaps-Dfake whole, or without one of its parts, and prints its AUC on every validation crop of each set."""
+"""What LBP and the capsules add to a trained iCaps-Dfake: its AUC on a prepared set's validation crops without each."""
 
 from pathlib import Path
-from unittest import mock
 
 import click
-import msgspec
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from facesieve.engines.networks import hrnet
-from facesieve.engines.networks.icaps import ICaps
-from facesieve.kernels.lbp import PLANES
-from facesieve.training import classification, fit
-from facesieve.training.recipe import Recipe, read_recipe
+from facesieve.engines.bundle import load_classifier
+from facesieve.engines.networks.blocks import Scorer
+from facesieve.engines.networks.loading import load_network
+from facesieve.training.classification import tensors
+from facesieve.training.face_pairs import View
+from facesieve.training.metrics import auc
+from facesieve.training.prepared import PreparedSet, Split
 
-
-class WithoutLbp(ICaps):
-    def score(self, crops: Tensor, texture: Tensor) -> tuple[Tensor, Tensor]:
-        return super().score(crops, torch.zeros_like(texture))
-
-
-class WithoutCapsules(ICaps):
-    def __init__(self, size: int) -> None:
-        super().__init__(size)
-        pooled = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(hrnet.MAPS + PLANES, 2))
-        self.head = pooled  # type: ignore[assignment]
+_BATCH = 32
 
 
-_VARIANTS = {"whole": ICaps, "no-lbp": WithoutLbp, "no-capsules": WithoutCapsules}
+def _linear_head(features: Tensor, fake: Tensor) -> nn.Module:
+    """A logistic regression, with a ridge."""
+    head = nn.Sequential(nn.BatchNorm1d(features.shape[1], affine=False, momentum=1), nn.Linear(features.shape[1], 1))
+    optimizer = torch.optim.AdamW(head.parameters(), 0.01, weight_decay=0.5)
+    for _ in range(500):
+        optimizer.zero_grad()
+        functional.binary_cross_entropy_with_logits(head(features)[:, 0], fake.float()).backward()  # type: ignore[no-untyped-call]
+        optimizer.step()
+    return head.eval()
+
+
+@torch.no_grad()
+def _run(network: Scorer, crops: Tensor, texture: Tensor) -> tuple[Tensor, Tensor]:
+    """The log-odds, and the mean of each of HRNet's maps."""
+    outputs = (network.score(*batch) for batch in zip(crops.split(_BATCH), texture.split(_BATCH), strict=True))
+    logits, means = zip(*((logits, maps.mean((2, 3))) for logits, maps in outputs), strict=True)
+    return torch.cat(logits), torch.cat(means)
 
 
 @click.command(help=__doc__)
-@click.argument("variant", type=click.Choice(list(_VARIANTS)))
-@click.option("--data", type=click.Path(exists=True, path_type=Path), required=True, help="The recipe's sets.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The run's folder.")
-@click.option("--teacher", default="icaps-dino", show_default=True)
-@click.option("--steps", default=2000, show_default=True)
-@click.option("--loaders", default=4, show_default=True)
-def main(variant: str, data: Path, out: Path, teacher: str, steps: int, loaders: int) -> None:
-    shipped = read_recipe("icaps")
-    assert isinstance(shipped, Recipe)
-    recipe = msgspec.structs.replace(shipped, steps=steps, batch=128, teacher=teacher)
-    with (
-        mock.patch.object(fit, "new_network", lambda _, size, __: _VARIANTS[variant](size)),
-        mock.patch.object(fit, "_VALIDATIONS", 1),
-        mock.patch.object(classification, "_VALIDATION_FACES", 10**6),
-    ):
-        fit.fit(recipe, data, out, fit.Resources(loaders), click.echo)
+@click.argument("prepared", type=click.Path(exists=True, path_type=Path))
+@click.option("--model", default="icaps", show_default=True)
+@click.option("--faces", default=1200, show_default=True, help="Of each class, to fit on and to measure on.")
+def main(prepared: Path, model: str, faces: int) -> None:
+    torch.manual_seed(0)
+    bundle, data = load_classifier(model), PreparedSet(prepared)
+    entry = bundle.manifest.scorer
+    network, zoom = load_network(bundle.folder, entry), entry.crop.scale / data.about.crop.scale
+    assert isinstance(network, Scorer)
+
+    def inputs(split: Split) -> tuple[Tensor, Tensor, Tensor]:
+        samples = data.samples(split)
+        chosen = [sample for fake in (False, True) for sample in [s for s in samples if s.fake == fake][:faces]]
+        crops = np.stack([View.of(data.picture(sample), zoom).crop(entry.input_size) for sample in chosen])
+        batch = tensors(entry.architecture, crops)
+        return batch["crops"], batch["texture"], torch.tensor([sample.fake for sample in chosen])
+
+    crops, texture, fake = inputs("train")
+    usual_texture, head = texture.float().mean(0), _linear_head(_run(network, crops, texture)[1], fake)
+    crops, texture, fake = inputs("validation")
+    whole, means = _run(network, crops, texture)
+    variants = {
+        "whole": whole,
+        "every face given the mean LBP histograms": _run(network, crops, usual_texture.expand(texture.shape))[0],
+        "a linear head on HRNet's mean maps, in place of LBP and the capsules": head(means).detach()[:, 0],
+    }
+    for name, logits in variants.items():
+        click.echo(f"{name}: AUC {auc(fake.numpy(), logits.numpy()):.3f}")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def _turn(yunet: cv2.FaceDetectorYN, crop: Image) -> float:
         return np.nan
     right, left, nose = faces[0, 4:10].reshape(3, 2)
     across = left - right
-    return float(abs((nose - (left + right) / 2) @ across) / max(across @ across, 1))
+    return float(abs((nose - (left + right) / 2) @ across) / max(float(across @ across), 1))
 
 
 def _summary(network: Classifier, crops: list[Image], fake: list[bool]) -> str:
@@ -54,7 +54,9 @@ def _summary(network: Classifier, crops: list[Image], fake: list[bool]) -> str:
 @click.argument("prepared", type=click.Path(exists=True, path_type=Path))
 @click.option("--model", default="icaps-dino", show_default=True)
 @click.option("--faces", default=300, show_default=True, help="Of each class.")
-@click.option("--yunet", type=click.Path(exists=True), help="YuNet's ONNX file, to sort the faces by how far they turn.")
+@click.option(
+    "--yunet", type=click.Path(exists=True), help="YuNet's ONNX file, to sort the faces by how far they turn."
+)
 def main(prepared: Path, model: str, faces: int, yunet: str | None) -> None:
     bundle, data = load_classifier(model), PreparedSet(prepared)
     entry, validation = bundle.manifest.reviewer or bundle.manifest.scorer, data.samples("validation")

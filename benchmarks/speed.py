@@ -30,7 +30,8 @@ def measure(files: list[Path], names: tuple[str, ...], runs: int) -> list[Row]:
     results: dict[str, list[tuple[float, Outcome]]] = {name: [] for name in names}
     with contextlib.ExitStack() as stack:
         contenders = {name: CONTENDERS[name](stack, files) for name in names}
-        for name in [name for name in names if name.startswith(("cli", "light-openvino"))]:  # fills the caches of compiled engines
+        # Fills the caches of compiled engines.
+        for name in [name for name in names if name.startswith(("cli", "light-openvino"))]:
             contenders[name]([PORTRAIT])
         for _ in range(runs):
             for name, run in contenders.items():
@@ -99,7 +100,12 @@ def _plot(results: dict[str, list[Row]], path: Path) -> None:
 @click.option("--runs", type=click.IntRange(1), default=3, help="The median of this many counts.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Write speed.json and speed.png here.")
 def main(
-    videos: tuple[str, ...], workloads: tuple[str, ...], names: tuple[str, ...], training: bool, runs: int, out: Path | None
+    videos: tuple[str, ...],
+    workloads: tuple[str, ...],
+    names: tuple[str, ...],
+    training: bool,
+    runs: int,
+    out: Path | None,
 ) -> None:
     names = tuple(CONTENDERS) if "all" in names else names
     workloads = tuple(WORKLOADS) if "all" in workloads else workloads or (() if videos else ("1080p",))
@@ -120,7 +126,9 @@ def main(
     click.echo("".join(f"\n{name}: {value}" for name, value in figures.items()))
     if out:
         out.mkdir(parents=True, exist_ok=True)
-        (out / "speed.json").write_text(json.dumps({"machine": machine, "results": results, **figures}, indent=2) + "\n")
+        (out / "speed.json").write_text(
+            json.dumps({"machine": machine, "results": results, **figures}, indent=2) + "\n"
+        )
         _plot(results, out / "speed.png")
 
 

@@ -1,7 +1,9 @@
 # From the repository's root:  docker build -f deploy/gpu.Dockerfile -t facesieve-gpu .
 # The toolkit stays in the image: nvcc compiles the kernels for whichever GPU it finds.
 FROM nvidia/cuda:13.0.1-devel-ubuntu24.04
-RUN apt-get update && apt-get install -y --no-install-recommends python3-dev python3-venv && rm -r /var/lib/apt/lists
+COPY --from=python:3.14-slim-bookworm /usr/local /usr/local
+RUN apt-get update && apt-get install -y --no-install-recommends libffi8 libsqlite3-0 libssl3t64 \
+    && rm -r /var/lib/apt/lists && ldconfig
 COPY . /source
 RUN python3 -m venv /opt/facesieve \
     && LIBRARY_PATH=/usr/local/cuda/lib64/stubs /opt/facesieve/bin/pip install --no-cache-dir \

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -103,11 +103,8 @@ class ClassifierManifest(_Manifest, frozen=True, kw_only=True, tag="classifier")
     face_limits: FaceLimits
 
 
-Manifest = TypeVar("Manifest", DetectorManifest, ClassifierManifest)
-
-
 @dataclass(frozen=True)
-class Bundle(Generic[Manifest]):
+class Bundle[Manifest: (DetectorManifest, ClassifierManifest)]:
     folder: Path
     manifest: Manifest
 
@@ -161,7 +158,9 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-def _load(source: str | Path, kind: type[Manifest], shipped: dict[str, str]) -> Bundle[Manifest]:
+def _load[Manifest: (DetectorManifest, ClassifierManifest)](
+    source: str | Path, kind: type[Manifest], shipped: dict[str, str]
+) -> Bundle[Manifest]:
     folder = _SHIPPED / shipped[source] if isinstance(source, str) and source in shipped else Path(source)
     path = folder / MANIFEST
     if not path.is_file():

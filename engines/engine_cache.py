@@ -4,17 +4,14 @@ import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock
 
 from facesieve.engines.base_weights import cache_folder
 from facesieve.engines.bundle import ModelError, Network, verified
 
-Loaded = TypeVar("Loaded")
 
-
-def cached_engine(
+def cached_engine[Loaded](
     folder: Path, network: Network, key: object, build: Callable[[], bytes], load: Callable[[bytes], Loaded | None]
 ) -> Loaded:
     """Of many workers that start together, one builds and the others wait. `load` gives None for a stale engine."""

@@ -1,14 +1,12 @@
 """Compilation with Numba. Importing it takes time and memory, so only Viola-Jones's modules do."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., object])
 
-
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., object]](function: Function) -> Function:
     """Compile at the first call. The result is kept beside the source or in the user's cache, if either is writable.
 
     Compiled code checks no bounds. It widens integers to 64 bits and tests signed indices for a minus sign, so loops

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -123,7 +123,6 @@ class DeviceArray:
 
 
 Array = NDArray[Any] | DeviceArray
-SameArray = TypeVar("SameArray", NDArray[Any], DeviceArray)
 
 
 def on_host(array: Array) -> NDArray[Any]:

@@ -1,10 +1,12 @@
 """Gabor filtering: the texture input of the capsule graph network. The equations are those of its paper."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facesieve.kernels.device import DeviceArray, SameArray
+from facesieve.kernels.device import DeviceArray
 
 ORIENTATIONS = 4
 RADIUS = 3
@@ -43,7 +45,7 @@ def _taps() -> NDArray[np.int32]:
 TAPS = _taps()
 
 
-def gabor_magnitudes(crops: SameArray) -> SameArray:
+def gabor_magnitudes[A: (NDArray[Any], DeviceArray)](crops: A) -> A:
     """The size of the complex response to the grey of RGB crops (n, height, width, 3), as (n, height, width, 4)."""
     if crops.dtype != np.uint8 or crops.ndim != 4 or crops.shape[3] != 3:
         raise ValueError(f"expected uint8 RGB crops, got {crops.dtype} {crops.shape}")

@@ -1,18 +1,17 @@
 """Integral images (summed-area tables), as Viola-Jones reads them."""
 
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facesieve.kernels.compiled import compiled
-from facesieve.kernels.device import DeviceArray, SameArray
+from facesieve.kernels.device import DeviceArray
 
-Sum = TypeVar("Sum", np.int32, np.int64)
 _WARPS = 4
 
 
-def integral_images(grey: SameArray) -> tuple[SameArray, SameArray]:
+def integral_images[A: (NDArray[Any], DeviceArray)](grey: A) -> tuple[A, A]:
     """Return the sums and the sums of squares of (n, height, width) pictures, each int64 (n, height + 1, width + 1).
 
     Entry (y, x) covers the pixels above and to the left of (y, x), so the first row and column are zero.
@@ -36,7 +35,9 @@ def _launch(grey: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
     return sums, squares
 
 
-def _integrals(grey: NDArray[np.uint8], kind: type[Sum]) -> tuple[NDArray[Sum], NDArray[Sum]]:
+def _integrals[Sum: (np.int32, np.int64)](
+    grey: NDArray[np.uint8], kind: type[Sum]
+) -> tuple[NDArray[Sum], NDArray[Sum]]:
     if grey.dtype != np.uint8 or grey.ndim != 3:
         raise ValueError(f"expected uint8 pictures as (n, height, width), got {grey.dtype} {grey.shape}")
     count, height, width = grey.shape
@@ -46,7 +47,7 @@ def _integrals(grey: NDArray[np.uint8], kind: type[Sum]) -> tuple[NDArray[Sum], 
 
 
 @compiled
-def _integrate(grey: NDArray[np.uint8], sums: NDArray[Sum], squares: NDArray[Sum]) -> None:
+def _integrate[Sum: (np.int32, np.int64)](grey: NDArray[np.uint8], sums: NDArray[Sum], squares: NDArray[Sum]) -> None:
     count, height, width = grey.shape
     for n in range(count):
         sums[n, 0] = squares[n, 0] = 0

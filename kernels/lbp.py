@@ -1,10 +1,12 @@
 """Colour local binary patterns: the texture input of iCaps-Dfake."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facesieve.kernels.device import DeviceArray, SameArray
+from facesieve.kernels.device import DeviceArray
 
 PLANES = 6
 BINS = 256
@@ -30,7 +32,7 @@ def lbp_planes(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return codes.reshape(PLANES, height, width)[:, :-2, :-2]
 
 
-def lbp_histograms(crops: SameArray) -> SameArray:
+def lbp_histograms[A: (NDArray[Any], DeviceArray)](crops: A) -> A:
     """Count the codes of RGB crops (n, height, width, 3), as int32 (n, 6, 256)."""
     if crops.dtype != np.uint8 or crops.ndim != 4 or crops.shape[3] != 3 or min(crops.shape[1:3]) < 3:
         raise ValueError(f"expected uint8 RGB crops of 3x3 pixels or more, got {crops.dtype} {crops.shape}")

@@ -1,7 +1,7 @@
 """Cut a region from a picture and scale it: the detector's copy of a frame, and every face crop."""
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from facesieve.kernels.boxes import Region
 
-Pixel = TypeVar("Pixel", np.uint8, np.uint16)
 Image = NDArray[np.uint8]
 
 
@@ -32,7 +31,9 @@ def reading(shape: tuple[int, ...], region: Region, width: int, height: int) -> 
     return Reading(rows, columns, block.bit_length() - 1, (across, left, down, top))
 
 
-def resample(image: NDArray[Pixel], region: Region, width: int, height: int) -> NDArray[Pixel]:
+def resample[Pixel: (np.uint8, np.uint16)](
+    image: NDArray[Pixel], region: Region, width: int, height: int
+) -> NDArray[Pixel]:
     """Scale `region` of `image` to width x height, repeating the edge where it reaches outside.
 
     Averages 2x2 blocks while that leaves enough pixels, then interpolates bilinearly. Reads only the region.

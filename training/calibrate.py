@@ -138,4 +138,4 @@ def _conformal_threshold(scores: NDArray[np.float64], weights: NDArray[np.float6
     """Just above so many of these real scores that a new one passes it with a chance of at most `rate`."""
     order = np.argsort(scores)
     rank = np.searchsorted(weights[order].cumsum(), (weights.sum() + 1) * (1 - rate) - 1e-9)
-    return float(scores[order][min(rank, len(scores) - 1)]) + 1e-4
+    return float(scores[order][min(int(rank), len(scores) - 1)]) + 1e-4

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -14,11 +13,10 @@ from facesieve.training.prepared import PreparedSet, Sample
 from facesieve.training.recipe import Augment
 from facesieve.training.self_blend import self_blend
 
-T = TypeVar("T")
 _DROPOUT_CELLS = 12
 
 
-def pick(items: list[T], rng: np.random.Generator) -> T:
+def pick[T](items: list[T], rng: np.random.Generator) -> T:
     return items[rng.integers(len(items))]
 
 

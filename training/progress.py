@@ -2,15 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import Progress
 
-T = TypeVar("T")
 
-
-def tracked(items: Iterable[T], total: int, description: str, done: int = 0) -> Iterator[T]:
+def tracked[T](items: Iterable[T], total: int, description: str, done: int = 0) -> Iterator[T]:
     bar = Progress(
         console=Console(stderr=True),
         transient=True,

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -13,8 +13,6 @@ from facesieve.engines.bundle import ModelError
 from facesieve.pipeline.media.folders import media_files
 from facesieve.pipeline.media.naming import Upload, scheme_of
 from facesieve.pipeline.options import LARGEST_EVERY, Options
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class Refusal(click.ClickException):
@@ -32,13 +30,13 @@ def refusing(*kinds: type[Exception]) -> Iterator[None]:
         raise Refusal(str(error)) from error
 
 
-def option(name: str, *aliases: str, **settings: Any) -> Callable[[Command], Command]:
+def option[Command: Callable[..., Any]](name: str, *aliases: str, **settings: Any) -> Callable[[Command], Command]:
     """An option that is also an environment variable: --allow-path is FACESIEVE_ALLOW_PATH."""
     variable = "FACESIEVE_" + name.removeprefix("--").replace("-", "_").upper()
     return click.option(name, *aliases, envvar=variable, show_envvar=True, **settings)
 
 
-def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together[Command: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)

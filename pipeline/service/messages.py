@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from google.protobuf import json_format
@@ -17,11 +17,10 @@ from facesieve.pipeline.options import Options
 from facesieve.pipeline.verdict import ErrorCode, JobError, Status, Verdict
 from facesieve.proto.v1 import facesieve_pb2 as pb
 
-M = TypeVar("M", bound=Message)
 _EVENTS: dict[str, type[Event]] = {"progress": Progress, "window": Window, "verdict": Verdict}
 
 
-def to_proto(value: object, kind: type[M]) -> M:
+def to_proto[M: Message](value: object, kind: type[M]) -> M:
     return kind(**_with_enum_numbers(msgspec.to_builtins(value, builtin_types=[bytes]), kind.DESCRIPTOR))
 
 
