@@ -33,7 +33,7 @@ def _linear_head(features: Tensor, fake: Tensor) -> nn.Module:
 @torch.no_grad()
 def _run(network: Scorer, crops: Tensor, texture: Tensor) -> tuple[Tensor, Tensor]:
     """The log-odds, and the mean of each of HRNet's maps."""
-    outputs = (network.score(*batch) for batch in zip(crops.split(_BATCH), texture.split(_BATCH), strict=True))
+    outputs = (network.score(crops[at : at + _BATCH], texture[at : at + _BATCH]) for at in range(0, len(crops), _BATCH))
     logits, means = zip(*((logits, maps.mean((2, 3))) for logits, maps in outputs), strict=True)
     return torch.cat(logits), torch.cat(means)
 
@@ -54,7 +54,7 @@ def main(prepared: Path, model: str, faces: int) -> None:
         chosen = [sample for fake in (False, True) for sample in [s for s in samples if s.fake == fake][:faces]]
         crops = np.stack([View.of(data.picture(sample), zoom).crop(entry.input_size) for sample in chosen])
         batch = tensors(entry.architecture, crops)
-        return batch["crops"], batch["texture"], torch.tensor([sample.fake for sample in chosen])
+        return batch["crops"], batch["texture_input"], torch.tensor([sample.fake for sample in chosen])
 
     crops, texture, fake = inputs("train")
     usual_texture, head = texture.float().mean(0), _linear_head(_run(network, crops, texture)[1], fake)

@@ -21,7 +21,8 @@ _TEXTURES: dict[str, Callable[[Any], Any]] = {"icaps": lbp_histograms, "cgn": ga
 def network_inputs(architecture: str, crops: Array) -> dict[str, Any]:
     """What a network takes for these crops, on their device, in training as in service."""
     texture = _TEXTURES.get(architecture)
-    return {"crops": crops, "texture": texture(crops)} if texture else {"crops": crops}
+    # An input must not have the name of a weight, since an exported graph holds both under their names.
+    return {"crops": crops, "texture_input": texture(crops)} if texture else {"crops": crops}
 
 
 class Classifier:

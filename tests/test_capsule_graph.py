@@ -91,7 +91,7 @@ def test_equations_11_and_12():
     assert logit.sigmoid().item() == pytest.approx(5 / 8)
     network = CapsuleGraph(32)
     network.score = lambda *_: (logit.repeat(2), None)
-    batch = {"crops": None, "texture": None, "targets": torch.tensor([1.0, 0.0])}
+    batch = {"crops": None, "texture_input": None, "targets": torch.tensor([1.0, 0.0])}
     loss = ScorerLearner(read_recipe("paper-cgn"), network)(batch)
     assert loss.item() == pytest.approx(-(math.log(5 / 8) + math.log(3 / 8)) / 2)
 

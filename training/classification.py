@@ -51,7 +51,7 @@ class FaceBatches:
         batch["targets"] = torch.tensor([_SMOOTHING, 1 - _SMOOTHING]).repeat(len(pairs))
         if self._teacher_size:
             batch["for_teacher"] = torch.from_numpy(np.stack([view.crop(self._teacher_size) for view in views]))
-            batch["mirrored_texture"] = tensors(recipe.network, batch["crops"].flip(2).numpy())["texture"]
+            batch["mirrored_texture"] = tensors(recipe.network, batch["crops"].flip(2).numpy())["texture_input"]
         return batch
 
 
@@ -71,7 +71,7 @@ class Teacher:
                 tokens = torch.cat([self._network.tokens(part) for part in parts])
                 targets = (batch["targets"] + self._network.classify(tokens).sigmoid()) / 2
             features = torch.unflatten(tokens[:, 1:], 1, (self._network.grid, -1)).half()
-            mirror = {"crops": batch["crops"].flip(2), "texture": batch.pop("mirrored_texture")}
+            mirror = {"crops": batch["crops"].flip(2), "texture_input": batch.pop("mirrored_texture")}
             lessons.append({**batch, "targets": targets, "features": features})
             mirrored.append({**mirror, "targets": targets, "features": features.flip(2)})
         return lessons + mirrored
@@ -110,7 +110,7 @@ class ScorerLearner(_ClassifierLearner):
         self.standardise = nn.BatchNorm2d(reviewer.WIDTH, affine=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        logits, maps = self.network.score(batch["crops"], batch["texture"])
+        logits, maps = self.network.score(batch["crops"], batch["texture_input"])
         loss = functional.binary_cross_entropy_with_logits(logits, batch["targets"])
         if "features" not in batch:
             return loss
