@@ -35,15 +35,17 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def float_precision() -> str:
-    return "bf16" if "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+def float_precision(architecture: str) -> str:
+    """The capsule graph network's k-means and neighbours turn on closer comparisons than bfloat16 can make."""
+    native = "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return "bf16" if native and architecture != "cgn" else "f32"
 
 
 class CpuEngine:
     """Not for use by two threads at once."""
 
     def __init__(self, folder: Path, network: Network, precision: str | None = None) -> None:
-        self.precision = precision or ("int8" if network.int8_graph else float_precision())
+        self.precision = precision or ("int8" if network.int8_graph else float_precision(network.architecture))
         self._batch = _BATCH[network.architecture]
         graph = network.int8_graph if self.precision == "int8" and network.int8_graph else network.graph
         # An int8 graph keeps a few float layers, its box regression among them. They are cheap, and stay exact.

@@ -37,7 +37,7 @@ _FACE_LIMITS = bundle.FaceLimits(smallest_pixels=40, least_sharpness=0.2)  # doc
 _ONE_OF_EACH = "a bundle holds one detector, or one scorer with at most one reviewer"
 _SURE, _POSSIBLE = 0.5, 0.35
 # The layers that stay float in an int8 graph. The reviewer has no int8 form: its base is not in the graph.
-_FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head.", "texture"], "cgn": ["dual.", "primaries."]}
+_FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head."], "cgn": ["primaries."]}
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class _Exporter:
             base=DINOV2_SMALL if name == "reviewer" else None,
             learned_from=trained.learned_from,
         )
-        for precision in dict.fromkeys(["f32", float_precision(), *(["int8"] if int8 else [])]):
+        for precision in dict.fromkeys(["f32", float_precision(name), *(["int8"] if int8 else [])]):
             engine = CpuEngine(self.folder, entry, precision)
             difference = _difference([engine(*inputs.values()) for inputs in checks], expected)
             self.report(f"{name} in {precision}: scores differ from PyTorch's by {difference:.4f} on average")

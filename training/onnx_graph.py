@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from facesieve.engines.networks.loading import HALF_SUFFIX
 from facesieve.engines.networks.reviewer import Reviewer, base_name
 
 Inputs = dict[str, NDArray[Any]]
+_BETWEEN_CONVOLUTIONS = ("Add", "Concat", "MaxPool", "Relu", "Resize")
 
 
 def trace(network: nn.Module, example: Inputs) -> onnx.ModelProto:
@@ -76,8 +77,23 @@ def quantise(model: onnx.ModelProto, samples: Iterable[Inputs], float_weights: l
 
     nncf.set_log_level(logging.ERROR)
     folded = optimizer.optimize(model)
-    keep = [n.name for n in folded.graph.node if any(name.startswith(tuple(float_weights)) for name in n.input)]
+    keep = list(_float_nodes(folded.graph, tuple(float_weights)))
     quantised: onnx.ModelProto = nncf.quantize(
         folded, nncf.Dataset(list(samples)), ignored_scope=nncf.Scope(names=keep)
     )
     return quantised
+
+
+def _float_nodes(graph: onnx.GraphProto, float_weights: tuple[str, ...]) -> Iterator[str]:
+    """All but the convolutions and what joins them. The rest is little work, and rounding it moves scores far."""
+    rounded = set[str]()
+    for node in graph.node:
+        if node.op_type == "Conv":
+            rounds = not node.input[1].startswith(float_weights)
+        else:
+            maps = node.input[:1] if node.op_type == "Resize" else node.input
+            rounds = node.op_type in _BETWEEN_CONVOLUTIONS and rounded.issuperset(maps)
+        if rounds:
+            rounded.update(node.output)
+        else:
+            yield node.name
