@@ -1,5 +1,5 @@
 apiVersion: v2
 name: facesieve
 description: Finds deepfaked faces in video and pictures, for moderation queues
-version: 0.1.0
-appVersion: "0.1.0"
+version: 0.2.0
+appVersion: "0.2.0"

@@ -1,4 +1,4 @@
-image: facesieve:0.1.0 # as built from deploy/Dockerfile, in your own registry
+image: facesieve:0.2.0 # as built from deploy/Dockerfile, in your own registry
 replicas: 1 # without autoscaling
 
 # A Secret that you create. Its keys become environment variables: FACESIEVE_TOKEN is required, and
