@@ -189,8 +189,8 @@ def calibrate(
     held_out = Results()
     try:
         add_files(held_out, cross_validated(seen, goal), manifest.face_limits)
-    except ValueError:
-        _warn("there are too few files to cross-validate this calibration")
+    except ValueError as error:
+        _warn(f"this calibration cannot be cross-validated, since with a fifth of the files left out, {error}")
     else:
         click.echo(f"Each file judged by a calibration made without it:\n{present(held_out.tables(), results)}")
 

@@ -36,8 +36,9 @@ _CHECKED_FACES = 96
 _FACE_LIMITS = bundle.FaceLimits(smallest_pixels=40, least_sharpness=0.2)  # docs/model-card.md has the measurements
 _ONE_OF_EACH = "a bundle holds one detector, or one scorer with at most one reviewer"
 _SURE, _POSSIBLE = 0.5, 0.35
-# The layers that stay float in an int8 graph. The reviewer has no int8 form: its base is not in the graph.
-_FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head."], "cgn": ["primaries."]}
+# The layers that stay float in an int8 graph. The reviewer has no int8 form, as its base is not in the graph, and the
+# capsule graph network has none because it moves scores ten times further than the tolerance.
+_FLOAT_LAYERS = {"yolo": ["heads."], "icaps": ["head."]}
 
 
 @dataclass(frozen=True)
