@@ -35,7 +35,7 @@ class Cluster:
         if self._producer.flush(60):
             raise TimeoutError("the broker did not take the jobs")
 
-    def reader(self, topic: str) -> "Reader":
+    def reader(self, topic: str) -> Reader:
         return Reader(self._consumer("reader"), topic)
 
     def uncommitted(self, group: str = "facesieve") -> int:

@@ -48,7 +48,7 @@ class Frame:
     faces: NDArray[np.float32]  # as `PreparedSet.boxes` gives them
 
     @classmethod
-    def of(cls, source: str, picture: Picture, faces: NDArray[np.float32], pixels: int) -> "Frame":
+    def of(cls, source: str, picture: Picture, faces: NDArray[np.float32], pixels: int) -> Frame:
         width, height = viola_jones.ViolaJones.size(picture.width, picture.height, pixels)
         scales = np.array([width / picture.width, height / picture.height] * 2 + [1], np.float32)
         return cls(source, picture.view(Region(0, 0, picture.width, picture.height), width, height), faces * scales)

@@ -56,7 +56,7 @@ class Detector:
     gpu: Gpu | None = None
 
     @classmethod
-    def load(cls, bundle: Bundle[DetectorManifest], runtime: Runtime | None = None) -> "Detector":
+    def load(cls, bundle: Bundle[DetectorManifest], runtime: Runtime | None = None) -> Detector:
         manifest, runtime = bundle.manifest, runtime or cpu_runtime()
         search: Search
         if manifest.network.architecture == "viola-jones":

@@ -20,10 +20,10 @@ class Region(NamedTuple):
     width: float
     height: float
 
-    def scaled(self, across: float, down: float) -> "Region":
+    def scaled(self, across: float, down: float) -> Region:
         return Region(self.x * across, self.y * down, self.width * across, self.height * down)
 
-    def within(self, width: int, height: int) -> "Region | None":
+    def within(self, width: int, height: int) -> Region | None:
         """The part inside a picture of this size, or None if that is less than a pixel."""
         left, top = max(self.x, 0), max(self.y, 0)
         part = Region(left, top, min(self.x + self.width, width) - left, min(self.y + self.height, height) - top)

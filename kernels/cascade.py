@@ -60,7 +60,7 @@ class Cascade:
             raise ValueError("a feature's shift is outside 0 to 31")
 
     @classmethod
-    def empty(cls) -> "Cascade":
+    def empty(cls) -> Cascade:
         """It accepts every window."""
         return cls(*(np.empty(shape, np.int32) for shape in ((0, COLUMNS), (0, BINS), 0, 0)))
 

@@ -36,29 +36,29 @@ class Gpu(ABC):
     def synchronize(self) -> None:
         """Wait for the calling thread's stream."""
 
-    def launch(self, kernel: str, blocks: tuple[int, int], threads: int, *arguments: "DeviceArray | float") -> None:
+    def launch(self, kernel: str, blocks: tuple[int, int], threads: int, *arguments: DeviceArray | float) -> None:
         """Start `kernel`, named as file.function. Its parameters are pointers, ints and floats."""
         if min(blocks) > 0:
             file, function = kernel.split(".")
             self.run(file, function, blocks, threads, [_as_parameter(argument) for argument in arguments])
 
-    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> "DeviceArray":
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
         pointer, owner = self.allocate(max(1, math.prod(shape) * np.dtype(dtype).itemsize))
         return DeviceArray(self, pointer, tuple(shape), np.dtype(dtype), owner)
 
-    def upload(self, array: NDArray[Any]) -> "DeviceArray":
+    def upload(self, array: NDArray[Any]) -> DeviceArray:
         there = self.empty(array.shape, array.dtype)
         if array.size:
             self.write(there.pointer, np.ascontiguousarray(array))
         return there
 
-    def borrow(self, tensor: Any) -> "DeviceArray":
+    def borrow(self, tensor: Any) -> DeviceArray:
         """The memory of another library's contiguous array, such as DALI's or PyTorch's."""
         about = tensor.__cuda_array_interface__
         return DeviceArray(self, about["data"][0], tuple(about["shape"]), np.dtype(about["typestr"]), tensor)
 
 
-def _as_parameter(argument: "DeviceArray | float") -> np.generic:
+def _as_parameter(argument: DeviceArray | float) -> np.generic:
     if isinstance(argument, DeviceArray):
         return np.uint64(argument.pointer)
     return np.float32(argument) if isinstance(argument, float) else np.int32(argument)
@@ -89,7 +89,7 @@ class DeviceArray:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, index: int | slice) -> "DeviceArray":
+    def __getitem__(self, index: int | slice) -> DeviceArray:
         rows, row = range(len(self))[index], self.shape[1:]
         if isinstance(rows, range) and rows.step != 1:
             raise ValueError("a device array cannot be sliced in steps")
@@ -97,15 +97,15 @@ class DeviceArray:
         pointer = self.pointer + first * math.prod(row) * self.dtype.itemsize
         return DeviceArray(self.gpu, pointer, shape, self.dtype, self.owner)
 
-    def __iter__(self) -> Iterator["DeviceArray"]:
+    def __iter__(self) -> Iterator[DeviceArray]:
         return (self[index] for index in range(len(self)))
 
-    def reshape(self, *shape: int) -> "DeviceArray":
+    def reshape(self, *shape: int) -> DeviceArray:
         if math.prod(shape) != math.prod(self.shape):
             raise ValueError(f"{self.shape} cannot become {shape}")
         return DeviceArray(self.gpu, self.pointer, shape, self.dtype, self.owner)
 
-    def fill_from(self, parts: Sequence["DeviceArray"]) -> "DeviceArray":
+    def fill_from(self, parts: Sequence[DeviceArray]) -> DeviceArray:
         """Copy `parts` to its start, one after another. Parts that lie side by side go in one copy."""
         runs: list[list[int]] = []
         for index, part in enumerate(parts):

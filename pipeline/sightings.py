@@ -48,7 +48,7 @@ class SeenSpan:
             frame.stretch(width / self.width, height / self.height)
         self.width, self.height = width, height
 
-    def later_by(self, seconds: float) -> "SeenSpan":
+    def later_by(self, seconds: float) -> SeenSpan:
         """Moves its times, and returns it."""
         for frame in self.frames:
             frame.seconds += seconds

@@ -90,7 +90,7 @@ class SpanAnalyst:
         crops = self._scorer.crops(boxes)
         review_crops = self._reviewer.crops(boxes) if self._reviewer else crops
         ids = (id(face) for frame in frames for face in frame.faces)
-        held.update(zip(ids, map(_Held, sure, crops, review_crops), strict=True))
+        held.update(zip(ids, map(_Held, sure, crops, review_crops, strict=False), strict=True))
         return frames
 
     def _score(

@@ -117,7 +117,7 @@ class Verdict(_Record, frozen=True, kw_only=True):
         return msgspec.json.encode(self).decode()
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Verdict":
+    def from_json(cls, text: str | bytes) -> Verdict:
         return msgspec.json.decode(text, type=cls)
 
 

@@ -109,7 +109,7 @@ def _serve_on_gpu(setup: tasks.Setup, parts: tasks.GpuParts, connections: list[C
         with gpu.attached():
             try:
                 _Lane(connection, analyse, fast, check).serve()
-            except (EOFError, ConnectionError):
+            except EOFError, ConnectionError:
                 os._exit(0)
             except Exception:
                 log.exception("the GPU failed")

@@ -37,7 +37,7 @@ class Lane:
                 self.connection.send(message)
             if self.connection.poll(patience_seconds):
                 return self.connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.child.kill()
             raise WorkerLostError(f"died with status {self.child.status}") from None
         self.child.kill()

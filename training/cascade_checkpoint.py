@@ -35,7 +35,7 @@ class CascadeCheckpoint:
         return (run / _FILE).is_file()
 
     @classmethod
-    def load(cls, run: Path) -> "CascadeCheckpoint":
+    def load(cls, run: Path) -> CascadeCheckpoint:
         if not cls.exists(run):
             raise ValueError(f"{run} holds no cascade's checkpoint: make one with `facesieve-train fit`")
         try:

@@ -34,7 +34,7 @@ class Checkpoint:
         return (run / _FILE).is_file()
 
     @classmethod
-    def load(cls, run: Path) -> "Checkpoint":
+    def load(cls, run: Path) -> Checkpoint:
         if not cls.exists(run):
             raise ValueError(f"{run} holds no checkpoint: make one with `facesieve-train fit`")
         saved = torch.load(run / _FILE, map_location="cpu", weights_only=True)

@@ -28,7 +28,7 @@ class View:
     region: Region
 
     @classmethod
-    def of(cls, image: Image, zoom: float, across: float = 0.5, down: float = 0.5) -> "View":
+    def of(cls, image: Image, zoom: float, across: float = 0.5, down: float = 0.5) -> View:
         side, slack = len(image) * zoom, len(image) * (1 - zoom)
         return cls(image, Region(slack * across, slack * down, side, side))
 

@@ -39,7 +39,7 @@ class WindowTable:
     gains: Ints
 
     @classmethod
-    def of(cls, windows: Windows) -> "WindowTable":
+    def of(cls, windows: Windows) -> WindowTable:
         sums, squares = (_by_point(part.reshape(len(windows), -1)) for part in wrapped_integral_images(windows))
         layout = np.arange((WINDOW + 1) ** 2, dtype=np.int64).reshape(WINDOW + 1, -1) * len(windows)
         return cls(sums, layout, window_gains(sums, squares, layout, len(windows)))

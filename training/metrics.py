@@ -18,7 +18,7 @@ class Scored:
     groups: NDArray[np.str_]
 
     @classmethod
-    def of(cls, rows: list[tuple[bool, float, bool, str]]) -> "Scored":
+    def of(cls, rows: list[tuple[bool, float, bool, str]]) -> Scored:
         fake, scores, flagged, groups = zip(*rows, strict=True)
         return cls(np.array(fake), np.array(scores), np.array(flagged), np.array(groups))
 

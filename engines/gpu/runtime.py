@@ -19,7 +19,7 @@ LARGEST_BATCH = {"yolo": 64, "icaps": 512, "cgn": 512, "reviewer": 128}
 
 @dataclass(frozen=True)
 class GpuRuntime:
-    gpu: "CudaGpu"
+    gpu: CudaGpu
     library: Library
 
     @property

@@ -44,7 +44,7 @@ _connection_options = together(
 
 
 @contextlib.contextmanager
-def _connected(server: str, token: str | None, tls: bool, **files: Path | None) -> Iterator["Client"]:
+def _connected(server: str, token: str | None, tls: bool, **files: Path | None) -> Iterator[Client]:
     import grpc
 
     from facesieve.pipeline.client import Client
@@ -100,7 +100,7 @@ def submit(
     sys.exit(printer.exit_code)
 
 
-def _verdict(client: "Client", source: str | Upload, options: dict[str, Any]) -> Verdict:
+def _verdict(client: Client, source: str | Upload, options: dict[str, Any]) -> Verdict:
     """Waits while the service is full. What is wrong with this source alone becomes its verdict."""
     import grpc
 

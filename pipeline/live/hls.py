@@ -91,7 +91,7 @@ def _gathered(chunks: Iterable[bytes], limit: int, what: str) -> bytes:
 def _parsed(content: bytes) -> Any:
     try:
         return m3u8.M3U8(content.decode("utf-8-sig"))
-    except (ValueError, KeyError, TypeError, IndexError):
+    except ValueError, KeyError, TypeError, IndexError:
         raise JobError(ErrorCode.UNREADABLE, "the HLS playlist is not valid") from None
 
 

@@ -26,7 +26,7 @@ _LARGEST_STEP_SECONDS = 30  # between frames; a larger one, or one backwards, is
 
 @dataclass
 class _Window:
-    packets: list["av.Packet[av.VideoStream]"]
+    packets: list[av.Packet[av.VideoStream]]
     size: int = 0
 
 
@@ -56,13 +56,13 @@ class _Segmenter:
         if window.packets:
             yield self._cut(window, seconds)
 
-    def _packets(self) -> Iterator[tuple["av.Packet[av.VideoStream]", int, int]]:
+    def _packets(self) -> Iterator[tuple[av.Packet[av.VideoStream], int, int]]:
         try:
             for packet in self._container.demux(self._stream):
                 self.intact &= not packet.is_corrupt
                 if packet.size and packet.pts is not None:
                     yield packet, packet.pts, packet.pts if packet.dts is None else packet.dts
-        except (av.FFmpegError, OSError):
+        except av.FFmpegError, OSError:
             self.intact = False
 
     def _cut(self, window: _Window, seconds: float) -> Cut:
@@ -97,7 +97,7 @@ def main() -> None:
             supervisor.send(segmenter.intact)
         except JobError as error:
             supervisor.send(error)
-        except (av.FFmpegError, ValueError):
+        except av.FFmpegError, ValueError:
             supervisor.send(JobError(ErrorCode.UNREADABLE, "the stream's video cannot be cut into windows"))
 
 

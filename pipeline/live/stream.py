@@ -54,7 +54,7 @@ class LiveStream:
                     self.failures += [message] if isinstance(message, JobError) else []
                     self.whole = message is True and not self.failures and getattr(chunks, "whole", True)
                     break
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 self.failures.append(JobError(ErrorCode.WORKER_FAILED, "the process that reads the stream died"))
         if self._cancelled.is_set():
             raise JobError(ErrorCode.CANCELLED, "the job was cancelled")

@@ -75,7 +75,7 @@ class SpanDecoder:
                 decoder.flush_buffers()
         yield from self._decode(decoder, None)
 
-    def _decode(self, decoder: av.VideoCodecContext, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:
+    def _decode(self, decoder: av.VideoCodecContext, packet: av.Packet[av.VideoStream] | None) -> list[av.VideoFrame]:
         try:
             return decoder.decode(packet)
         except av.FFmpegError:

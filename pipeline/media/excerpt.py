@@ -66,7 +66,7 @@ def excerpt(path: Path, span: Span, codecs: tuple[str, ...], alive: Callable[[],
 
 
 def _key_frame(
-    decoder: av.VideoCodecContext, packet: "av.Packet[av.VideoStream]", first: av.VideoFrame | None
+    decoder: av.VideoCodecContext, packet: av.Packet[av.VideoStream], first: av.VideoFrame | None
 ) -> av.VideoFrame:
     """A stream can change its form at any key frame, and DALI would not notice."""
     frames = decoder.decode(packet) + decoder.decode(None)
@@ -83,7 +83,7 @@ def _key_frame(
     return frame
 
 
-def _disposable(packet: "av.Packet[av.VideoStream]") -> bool:
+def _disposable(packet: av.Packet[av.VideoStream]) -> bool:
     """Whether an H.264 packet holds only slices that nothing refers to, and notes on them."""
     data, at = memoryview(packet), 0
     while at + 4 < len(data):

@@ -19,7 +19,7 @@ class Upload:
     name: str = "upload"
 
     @classmethod
-    def of_file(cls, file: BinaryIO, name: str) -> "Upload":
+    def of_file(cls, file: BinaryIO, name: str) -> Upload:
         read = getattr(file, "read1", file.read)  # does not wait for a pipe to fill the chunk
         return cls(iter(functools.partial(read, _CHUNK_BYTES), b""), name)
 

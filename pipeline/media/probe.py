@@ -79,7 +79,7 @@ class _PacketReader:
                 limits.check(count, limits.FRAMES, "frames")
                 stamps = (NO_STAMP, NO_STAMP) if stamp is None else (stamp, stamp if dts is None else dts)
                 yield *stamps, packet.size, seconds, packet.is_keyframe, not packet.is_discard
-        except (av.FFmpegError, OSError):
+        except av.FFmpegError, OSError:
             self.intact = False
         if "mov" in self._container.format.name.split(","):  # its index lists every frame
             self.intact &= count >= len(self._stream.index_entries)

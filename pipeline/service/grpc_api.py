@@ -99,7 +99,7 @@ class _StallGuard:
         self.waiting_since = math.inf
         self._context, self._done = context, threading.Event()
 
-    def __enter__(self) -> "_StallGuard":
+    def __enter__(self) -> _StallGuard:
         threading.Thread(target=self._watch, name="facesieve-stall", daemon=True).start()
         return self
 

@@ -60,7 +60,7 @@ def verdict_of(message: pb.Verdict) -> Verdict:
     return msgspec.convert(to_plain(message), Verdict)
 
 
-def status_to_proto(status: Status) -> "pb.Status.ValueType":
+def status_to_proto(status: Status) -> pb.Status.ValueType:
     return pb.Status.Value(f"STATUS_{status.name}")
 
 
@@ -124,7 +124,7 @@ def read_kafka_job(value: bytes | None, job: pb.Job) -> None:
     for name, expected in _JOB_FIELDS.items():
         try:
             json_format.ParseDict({name: fields.get(name)}, job)
-        except (json_format.ParseError, SystemError):
+        except json_format.ParseError, SystemError:
             job.ClearField(name)  # type: ignore[arg-type]
             raise JobError(ErrorCode.INVALID_JOB, f"{name} must be {expected}") from None
 
