@@ -130,7 +130,7 @@ def test_a_cascade_and_a_capsule_graph_network_from_their_recipes(own, tmp_path)
     assert verdict.model.name == "my-cgn" and verdict.tracks
 
 
-@pytest.mark.parametrize("name", ["icaps", "reviewer", "cgn", "tune-icaps", "tune-reviewer"])
+@pytest.mark.parametrize("name", ["icaps", "reviewer", "reviewer-further", "cgn", "tune-icaps", "tune-reviewer"])
 def test_shipped_recipes_fit_the_shipped_bundles(name):
     recipe = read_recipe(name)
     manifest = load_classifier("cgn" if name == "cgn" else "icaps-dino").manifest
