@@ -73,7 +73,7 @@ def test_prepare_keeps_a_video_with_its_forgery_and_goes_on_where_it_stopped(own
 def test_from_two_folders_to_a_bundle_that_analyses(own):
     (own / "tune.toml").write_text(f'start_from = "icaps"\n{TINY}'.replace("1e-3", "1e-4"))
     data = ("--data", own / "own.sqlite")
-    train("fit", own / "tune.toml", *data, "--out", own / "run")
+    train("fit", own / "tune.toml", *data, "--out", own / "run", "--teacher=icaps-dino", "--loaders=1")
     assert (
         "differ from PyTorch" in train("export", own / "run", *data, "--out", own / "mine", "--with=icaps-dino").stdout
     )

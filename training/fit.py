@@ -143,7 +143,15 @@ class _Run:
         on_cpu = self._device.type == "cpu"
         rounds = _Rounds(batches, recipe.seed, self._rank, teacher if on_cpu else None)
         indices = range(self._step // STEPS_A_ROUND, math.ceil(recipe.steps / STEPS_A_ROUND))
-        loader = DataLoader(rounds, None, sampler=indices, num_workers=resources.loaders, pin_memory=not on_cpu)
+        loader = DataLoader(
+            rounds,
+            None,
+            sampler=indices,
+            num_workers=resources.loaders,
+            pin_memory=not on_cpu,
+            # Any other way sends each of the teacher's weights as a file descriptor, and there are too many.
+            multiprocessing_context="fork" if resources.loaders else None,
+        )
         for loaded in tracked(loader, indices.stop, "Training", indices.start) if self._rank == 0 else loader:
             moved = [{name: part.to(self._device, non_blocking=True) for name, part in b.items()} for b in loaded]
             yield teacher(moved) if teacher and not on_cpu else moved
