@@ -99,7 +99,7 @@ def test_equations_11_and_12():
 def test_every_weight_learns():
     torch.manual_seed(0)
     network = CapsuleGraph(64)
-    network(**tensors("cgn", np.random.default_rng(0).integers(0, 256, (4, 64, 64, 3), np.uint8)))[0].backward()
+    network(*tensors("cgn", np.random.default_rng(0).integers(0, 256, (4, 64, 64, 3), np.uint8)).values())[0].backward()
     assert all(weight.grad.abs().sum() > 0 for weight in network.parameters() if weight.ndim > 1)
 
 

@@ -50,7 +50,7 @@ def test_the_papers_size_works_and_both_inputs_count():
     torch.manual_seed(0)
     network = ICaps(224)
     batch = tensors("icaps", np.random.default_rng(0).integers(0, 256, (2, 224, 224, 3), np.uint8))
-    logits, maps = network.score(**batch)
+    logits, maps = network.score(*batch.values())
     assert maps.shape == (2, 512, 14, 14)
     logits.sum().backward()
     assert network.texture.grad.abs().sum() > 0
