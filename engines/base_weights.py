@@ -11,6 +11,7 @@ from facesieve.engines.bundle import Base, ModelError, WeightFile, verified
 
 BASE_PREFIX = "base/"  # of a graph's inputs that stand for the base's weights
 BASE_FOLDER_VARIABLE = "FACESIEVE_BASE_DIR"
+_DAY_SECONDS = 24 * 3600
 DINOV2_SMALL = Base(
     repository="facebook/dinov2-small",
     file=WeightFile(
@@ -56,8 +57,10 @@ def base_tensors(base: Base) -> dict[str, NDArray[Any]]:
 
 def _download(base: Base, path: Path) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download
 
+    # Behind a slow mirror people set this to years, and the client's sockets overflow on more than 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY_SECONDS)
     hf_hub_download(base.repository, base.file.name, local_dir=path.parent)
     try:
         verified(path, base.file)
