@@ -130,10 +130,13 @@ def test_a_cascade_and_a_capsule_graph_network_from_their_recipes(own, tmp_path)
     assert verdict.model.name == "my-cgn" and verdict.tracks
 
 
-@pytest.mark.parametrize("name", ["icaps", "reviewer", "reviewer-further", "cgn", "tune-icaps", "tune-reviewer"])
+@pytest.mark.parametrize(
+    "name",
+    ["icaps", "icaps-further", "reviewer", "reviewer-further", "cgn", "cgn-further", "tune-icaps", "tune-reviewer"],
+)
 def test_shipped_recipes_fit_the_shipped_bundles(name):
     recipe = read_recipe(name)
-    manifest = load_classifier("cgn" if name == "cgn" else "icaps-dino").manifest
+    manifest = load_classifier("cgn" if recipe.network == "cgn" else "icaps-dino").manifest
     shipped = manifest.reviewer if recipe.network == "reviewer" else manifest.scorer
     assert (recipe.size, recipe.adapted_blocks) == (shipped.input_size, shipped.adapted_blocks)
 
