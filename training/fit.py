@@ -48,7 +48,6 @@ class _Rounds(Dataset[list[Batch]]):
     teacher: Teacher | None
 
     def __getitem__(self, index: int) -> list[Batch]:
-        cv2.setNumThreads(1)
         batches = self.batches(np.random.default_rng([self.seed, index, self.rank]))
         return self.teacher(batches) if self.teacher else batches
 
@@ -56,6 +55,7 @@ class _Rounds(Dataset[list[Batch]]):
 def fit(recipe: Recipe, data: Path, folder: Path, resources: Resources, report: Callable[[str], None]) -> None:
     """Train, or go on training, in `folder`. Under torchrun, each process takes batches of its own."""
     device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+    cv2.setNumThreads(1)  # before the loaders fork: one that inherits a pool of threads hangs on it
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
